@@ -1,0 +1,3 @@
+//! Runs YSON operation specs for YTsaurus clusters.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Ranges, the row pipeline, retries, the memory budget and the report.

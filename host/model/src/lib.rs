@@ -1,0 +1,1 @@
+//! YSON, YPath, schemas and row batches, without I/O.

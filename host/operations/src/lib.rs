@@ -1,0 +1,1 @@
+//! Typed specs, the planner and the operations.

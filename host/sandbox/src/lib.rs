@@ -1,0 +1,1 @@
+//! Runs codecs and transforms as WebAssembly components.

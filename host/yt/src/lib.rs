@@ -1,0 +1,1 @@
+//! The YTsaurus HTTP API client.

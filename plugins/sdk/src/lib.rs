@@ -1,0 +1,1 @@
+//! Write ytferry codecs and transforms in Rust.

@@ -1,0 +1,3 @@
+//! Project chores: rebuilding plugins and running interop tests.
+
+fn main() {}
