@@ -1,0 +1,4 @@
+mod paths;
+mod schemas;
+mod vectors;
+mod yson;
