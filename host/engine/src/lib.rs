@@ -1,1 +1,26 @@
-//! Ranges, the row pipeline, retries, the memory budget and the report.
+//! What every operation shares: a [`Source`] cut into ranges, and a [`Sink`] that publishes them atomically.
+//!
+//! [`transfer`] moves the ranges between the two, in parallel and with retries, skipping those that the sink kept
+//! from an earlier run. A [`Run`] holds what the transfers of one operation have in common: the memory budget, the
+//! retry policy, and the [`Progress`] from which the [`Report`] is made.
+
+pub mod block;
+mod budget;
+pub mod cleanup;
+mod error;
+mod progress;
+mod range;
+mod report;
+mod retry;
+mod run;
+mod transfer;
+
+pub use block::{Block, BlockStream, Frame};
+pub use budget::Budget;
+pub use error::{Context, Error, Fault, Result};
+pub use progress::Progress;
+pub use range::{Count, Cuts, Extent, Payload, Sink, Source, Unit};
+pub use report::{Report, Route};
+pub use retry::Retry;
+pub use run::Run;
+pub use transfer::{WINDOW, transfer};

@@ -1,0 +1,89 @@
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::{Report, Route};
+
+const MOST_NOTES: usize = 100;
+
+/// The counters of one operation. A progress bar reads them while transfers write them.
+#[derive(Debug)]
+pub struct Progress {
+    started: Instant,
+    expected: AtomicU64,
+    done: AtomicU64,
+    report: Mutex<Report>,
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self { started: Instant::now(), expected: 0.into(), done: 0.into(), report: Mutex::default() }
+    }
+}
+
+impl Progress {
+    /// Estimated bytes: those done, and all that are known of so far.
+    pub fn position(&self) -> (u64, u64) {
+        (self.done.load(Relaxed), self.expected.load(Relaxed))
+    }
+
+    /// For work whose progress another system measures.
+    pub fn set_position(&self, done: u64, expected: u64) {
+        self.done.store(done, Relaxed);
+        self.expected.store(expected, Relaxed);
+    }
+
+    pub(crate) fn expect(&self, bytes: u64) {
+        self.expected.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn forget(&self, bytes: u64) {
+        self.expected.fetch_sub(bytes, Relaxed);
+    }
+
+    pub(crate) fn advance(&self, bytes: u64) {
+        self.done.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn retreat(&self, bytes: u64) {
+        self.done.fetch_sub(bytes, Relaxed);
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut Report) -> T) -> T {
+        change(&mut self.report.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Records the route and tells the user.
+    pub fn set_route(&self, route: Route, reason: impl Into<String>) {
+        let reason = reason.into();
+        tracing::info!("route {route}: {reason}");
+        self.update(|report| (report.route, report.route_reason) = (Some(route), Some(reason)));
+    }
+
+    /// Adds to one of the report's `counts`.
+    pub fn count(&self, what: &str, amount: u64) {
+        self.update(|report| *report.counts.entry(what.to_owned()).or_default() += amount);
+    }
+
+    /// Tells the user, now and in the report.
+    pub fn note(&self, note: impl Into<String>) {
+        let note = note.into();
+        tracing::warn!("{note}");
+        self.update(|report| report.notes.extend((report.notes.len() < MOST_NOTES).then_some(note)));
+    }
+
+    pub fn add_time(&self, stage: &'static str, time: Duration) {
+        self.update(|report| *report.stage_seconds.entry(stage).or_default() += time.as_secs_f64());
+    }
+
+    pub async fn timed<T>(&self, stage: &'static str, work: impl Future<Output = T>) -> T {
+        let started = Instant::now();
+        let result = work.await;
+        self.add_time(stage, started.elapsed());
+        result
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        Report { seconds: self.started.elapsed().as_secs_f64(), ..self.update(|report| report.clone()) }
+    }
+}
