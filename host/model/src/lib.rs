@@ -3,6 +3,7 @@
 //! [`yson`] is the notation of specs, attributes and rows, [`ypath`] names nodes and parts of tables, and
 //! [`schema`] says what a table's rows hold. Strings, keys and column names are bytes throughout.
 
+pub mod batch;
 pub mod schema;
 pub mod ypath;
 pub mod yson;
