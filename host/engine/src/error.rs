@@ -14,6 +14,8 @@ pub enum Fault {
     Transient,
     /// A transaction is lost, so the work has to begin again from where that was started.
     Restart,
+    /// Transient failures outlasted the retry policy's patience.
+    Exhausted,
     Final,
     Interrupted,
 }

@@ -14,6 +14,7 @@ mod report;
 mod retry;
 mod run;
 mod transfer;
+pub mod tree;
 
 pub use block::{Block, BlockStream, Frame};
 pub use budget::Budget;

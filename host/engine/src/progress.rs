@@ -72,6 +72,13 @@ impl Progress {
         self.update(|report| report.notes.extend((report.notes.len() < MOST_NOTES).then_some(note)));
     }
 
+    /// Shows a step that a dry run would take.
+    pub fn plan(&self, step: impl Into<String>) {
+        let step = step.into();
+        tracing::info!("would {step}");
+        self.update(|report| report.plan.extend((report.plan.len() < MOST_NOTES).then_some(step)));
+    }
+
     pub fn add_time(&self, stage: &'static str, time: Duration) {
         self.update(|report| *report.stage_seconds.entry(stage).or_default() += time.as_secs_f64());
     }

@@ -50,4 +50,6 @@ pub struct Report {
     pub counts: BTreeMap<String, u64>,
     /// The first few things that the user should know, such as nodes that failed.
     pub notes: Vec<String>,
+    /// The first steps that a dry run would take.
+    pub plan: Vec<String>,
 }

@@ -35,7 +35,7 @@ impl Retry {
 
     /// Repeats `attempt`, which is given its number from 0, while it fails with [`Fault::Transient`].
     ///
-    /// The error that it gives up on is final, so that loops inside loops do not multiply.
+    /// The error that it gives up on is no longer transient, so that loops inside loops do not multiply.
     pub async fn run<T, F: Future<Output = Result<T>>>(&self, attempt: impl FnMut(u32) -> F) -> Result<T> {
         self.repeat(&[Fault::Transient], attempt).await
     }
@@ -60,7 +60,7 @@ impl Retry {
             let failing_for = first_failure.get_or_insert_with(Instant::now).elapsed();
             if failing_for >= self.patience && made >= FEWEST_ATTEMPTS {
                 error.message += &format!(" (gave up after {made} attempts in {} s)", failing_for.as_secs());
-                return Err(error.with_fault(Fault::Final));
+                return Err(error.with_fault(Fault::Exhausted));
             }
             if pause < Duration::from_secs(1) {
                 tracing::debug!("trying again: {error}");
