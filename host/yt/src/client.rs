@@ -1,0 +1,155 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+use ytferry_engine::{Error, Result, Retry};
+use ytferry_model::yson::Node;
+
+use crate::connection::Connection;
+use crate::hosts::Hosts;
+use crate::pinger::Pinger;
+use crate::{Address, Command, Token, ZstdSupport, batch};
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub address: Address,
+    /// What messages call the cluster.
+    pub name: String,
+    pub token: Option<Token>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// Whether data goes to the hosts that `/hosts` lists rather than to `address`.
+    pub discover_proxies: bool,
+    pub proxy_role: Option<String>,
+    /// Domains besides that of `address` whose hosts may get the token, in lower case.
+    pub trusted_domains: Vec<String>,
+    pub retry: Retry,
+    /// How long a proxy may neither send nor take a byte.
+    pub idle_timeout: Duration,
+    /// How long a transaction outlives this process, or a break in the network.
+    pub transaction_timeout: Duration,
+}
+
+impl Options {
+    pub fn new(address: Address) -> Self {
+        Self {
+            name: address.to_string(),
+            address,
+            token: None,
+            ca_file: None,
+            discover_proxies: true,
+            proxy_role: None,
+            trusted_domains: Vec::new(),
+            retry: Retry::default(),
+            idle_timeout: Duration::from_secs(180),
+            transaction_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+/// A cluster, and perhaps a transaction on it in which every command runs. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) cluster: Arc<Cluster>,
+    transaction: Option<Arc<str>>,
+}
+
+pub(crate) struct Cluster {
+    pub connection: Connection,
+    pub queue: batch::Queue,
+    pub hosts: Hosts,
+    pub pinger: Pinger,
+    pub zstd: std::sync::Mutex<Option<ZstdSupport>>,
+    pub zstd_probe: tokio::sync::Mutex<()>,
+    greeting: OnceCell<Result<()>>,
+}
+
+impl Client {
+    /// Sends nothing until the first command.
+    pub fn new(options: Options) -> Result<Self> {
+        let cluster = Cluster {
+            connection: Connection::new(options)?,
+            queue: batch::Queue::default(),
+            hosts: Hosts::default(),
+            pinger: Pinger::default(),
+            zstd: None.into(),
+            zstd_probe: ().into(),
+            greeting: OnceCell::new(),
+        };
+        Ok(Self { cluster: Arc::new(cluster), transaction: None })
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.cluster.connection.options
+    }
+
+    pub fn name(&self) -> &str {
+        &self.options().name
+    }
+
+    pub fn transaction_id(&self) -> Option<&str> {
+        self.transaction.as_deref()
+    }
+
+    #[must_use]
+    pub fn outside_transaction(&self) -> Self {
+        Self { cluster: self.cluster.clone(), transaction: None }
+    }
+
+    /// Joins a transaction that something else keeps alive.
+    #[must_use]
+    pub fn inside_transaction(&self, id: &str) -> Self {
+        Self { cluster: self.cluster.clone(), transaction: Some(id.into()) }
+    }
+
+    /// Runs any light command, with retries, and gives its whole answer.
+    pub async fn call(&self, command: Command) -> Result<Node> {
+        self.connection().await?;
+        let title = command.title();
+        batch::call(&self.cluster, self.scoped(command)).await.map_err(|error| self.blame(&title, error))
+    }
+
+    /// [`Client::call`] for an answer that comes wrapped under `key`.
+    pub(crate) async fn call_for(&self, key: &str, command: Command) -> Result<Node> {
+        let name = command.name;
+        let value = self.call(command).await?.into_map().and_then(|mut answer| answer.remove(key));
+        value.ok_or_else(|| self.unexpected(name, key))
+    }
+
+    pub(crate) async fn call_for_id(&self, key: &str, command: Command) -> Result<String> {
+        let name = command.name;
+        self.call_for(key, command).await?.as_str().map(str::to_owned).ok_or_else(|| self.unexpected(name, key))
+    }
+
+    /// One attempt in a request of its own, for a command that is slow or cannot be replayed.
+    pub(crate) async fn call_once(&self, command: Command) -> Result<Node> {
+        let command = self.scoped(command);
+        self.connection().await?.call(&command).await.map_err(|error| self.blame(&command.title(), error))
+    }
+
+    pub(crate) async fn connection(&self) -> Result<&Connection> {
+        let connection = &self.cluster.connection;
+        self.cluster.greeting.get_or_init(|| connection.greet()).await.clone().map(|()| connection)
+    }
+
+    pub(crate) fn scoped(&self, mut command: Command) -> Command {
+        command.parameters.extend(self.transaction_id().map(|id| ("transaction_id", id)));
+        command
+    }
+
+    pub(crate) fn blame(&self, title: &str, error: Error) -> Error {
+        error.context(format_args!("{title} on {}", self.name()))
+    }
+
+    pub(crate) fn unexpected(&self, title: &str, lacking: &str) -> Error {
+        self.blame(title, Error::failed(format!("the answer has no usable `{lacking}`")))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("name", &self.name()).field("transaction", &self.transaction).finish()
+    }
+}

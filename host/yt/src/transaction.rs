@@ -1,0 +1,103 @@
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ytferry_engine::{Result, cleanup};
+use ytferry_model::map;
+use ytferry_model::yson::Map;
+
+use crate::{Client, Command, code};
+
+/// A [`Client`] inside a transaction that is pinged for as long as this lives.
+///
+/// Dropping it aborts the transaction in the background, which [`cleanup::finish`] waits for. Once the transaction
+/// has expired, its commands fail with [`Fault::Restart`](ytferry_engine::Fault::Restart).
+#[derive(Debug)]
+pub struct Transaction {
+    client: Client,
+    ended: AtomicBool,
+}
+
+impl Client {
+    /// Starts a transaction, nested in this client's if it has one. Others see `title` when they meet its locks.
+    pub async fn start_transaction(&self, title: &str) -> Result<Transaction> {
+        self.start_transaction_with(map! { "title" => format!("ytferry: {title}") }).await
+    }
+
+    pub async fn start_transaction_with(&self, attributes: Map) -> Result<Transaction> {
+        let timeout = i64::try_from(self.options().transaction_timeout.as_millis()).unwrap_or(i64::MAX);
+        let command = Command::mutation("start_transaction", map! { "timeout" => timeout, "attributes" => attributes });
+        let id = self.call_for_id("transaction_id", command).await?;
+        let transaction = Transaction { client: self.inside_transaction(&id), ended: false.into() };
+        self.cluster.pinger.keep(&id, self.options())?;
+        Ok(transaction)
+    }
+}
+
+impl Transaction {
+    pub fn id(&self) -> &str {
+        self.client.transaction_id().unwrap_or_default()
+    }
+
+    /// Nested transactions that are still open are lost, so commit those first.
+    pub async fn commit(&self) -> Result<()> {
+        self.client.call(Command::mutation("commit_transaction", map! {})).await?;
+        self.end();
+        Ok(())
+    }
+
+    /// Returns once its locks are released.
+    pub async fn abort(&self) -> Result<()> {
+        abort(&self.client).await?;
+        self.end();
+        Ok(())
+    }
+
+    /// Commits if `outcome` is a success. Otherwise it aborts before it returns, so that a retry meets no lock.
+    pub async fn finish<T>(&self, outcome: Result<T>) -> Result<T> {
+        let outcome = match outcome {
+            Ok(value) => self.commit().await.map(|()| value),
+            failed => failed,
+        };
+        if outcome.is_err()
+            && let Err(error) = self.abort().await
+        {
+            tracing::debug!("{error}");
+        }
+        outcome
+    }
+
+    /// Checks that the transaction is still alive.
+    pub async fn ping(&self) -> Result<()> {
+        self.client.call(Command::mutation("ping_transaction", map! {})).await.map(drop)
+    }
+
+    /// Whether it had been open until now.
+    fn end(&self) -> bool {
+        self.client.cluster.pinger.release(self.id());
+        !self.ended.swap(true, Relaxed)
+    }
+}
+
+async fn abort(transaction: &Client) -> Result<()> {
+    match transaction.call(Command::mutation("abort_transaction", map! {})).await {
+        Err(error) if !error.has_code(code::NO_SUCH_TRANSACTION) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.end() {
+            let client = self.client.clone();
+            cleanup::spawn(async move { abort(&client).await.unwrap_or_else(|error| tracing::debug!("{error}")) });
+        }
+    }
+}
