@@ -8,6 +8,7 @@ pub mod block;
 mod budget;
 pub mod cleanup;
 mod error;
+pub mod pipeline;
 mod progress;
 mod range;
 mod report;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use ytferry_model::batch::Part;
 
 use crate::{BlockStream, Error, Result};
 
@@ -77,6 +78,11 @@ pub trait Source: Send + Sync {
 
     /// The most memory that reading one range holds, apart from its largest row.
     fn stream_memory(&self) -> u64;
+
+    /// What a decoder needs for a range besides its bytes. Only files that are split or read at offsets have any.
+    fn part(&self, _index: u64) -> Part {
+        Part::default()
+    }
 
     /// Makes one attempt. Every call for a range gives the same rows, and calls may run at the same time.
     async fn read(&self, index: u64) -> Result<Payload>;

@@ -48,7 +48,7 @@ macro_rules! export_codec {
 /// Makes the crate a component that serves the named [`Transform`]s, each a struct without fields.
 #[macro_export]
 macro_rules! export_transforms {
-    ($($transform:path),+ $(,)?) => {
+    ($($transform:ident),+ $(,)?) => {
         /// What this plugin offers.
         pub const TRANSFORMS: &[&dyn $crate::Transform] = &[$(&$transform {}),+];
 

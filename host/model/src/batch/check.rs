@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Batch, Cell, Column, Fault, Kind, Result, Strings, Values, wire};
+use super::{Batch, Cell, Column, Fault, Kind, Plan, Result, Strings, Transformed, Values, wire};
 use crate::schema::cell::{Respeller, Spelling, check_decimal, check_scalar, check_string};
 use crate::schema::{Primitive, Schema, Type};
 use crate::yson::ShapeError;
@@ -118,10 +118,15 @@ impl Strings {
         ensure(ascending && spans_data, || "the offsets do not ascend from 0 to the length of the data".into())
     }
 
-    /// Checks that these are the labels of `rows` rows.
-    pub fn validate_labels(&self, rows: usize) -> Result<()> {
+    fn are_utf8(&self) -> bool {
+        let whole = || simdutf8::basic::from_utf8(&self.data);
+        self.data.is_ascii()
+            || whole().is_ok_and(|text| self.offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
+    }
+
+    fn validate_labels(&self, rows: usize) -> Result<()> {
         self.validate(rows)?;
-        ensure(self.iter().all(|label| str::from_utf8(label).is_ok()), || "a label is not UTF-8".into())
+        ensure(self.are_utf8(), || "a label is not UTF-8".into())
     }
 }
 
@@ -140,13 +145,20 @@ impl Column {
         let mut cells = self.iter().enumerate().filter(|(_, cell)| *cell != Cell::Null);
         cells.try_for_each(|(row, cell)| match cell {
             Cell::Yson(node) => check_as_node(ty, Cell::Yson(node)).map_err(|error| Fault::data(error).in_row(row)),
-            _ => check_cell(ty, cell).map_err(|fault| fault.in_row(row)),
+            // The value is left out, since the host shows this whether or not the run has secrets.
+            _ => check_cell(ty, cell).map_err(|fault| Fault::data(&fault.message).in_row(row)),
         })
     }
 
     /// A quick test that looks at the values in null places too, so it may say no to a good column.
     fn is_plainly_of(&self, ty: &Type) -> bool {
-        let &Type::Primitive(primitive) = ty else { return false };
+        let primitive = match (ty, &self.values) {
+            (_, Values::Yson(nodes)) => {
+                return (0..nodes.len()).all(|row| self.is_null(row) || is_cell_node(ty, nodes.get(row)));
+            }
+            (Type::Primitive(primitive), _) => *primitive,
+            _ => return false,
+        };
         match &self.values {
             Values::Int64(values) => {
                 let (low, high) = primitive.signed_range().into_inner();
@@ -159,7 +171,7 @@ impl Column {
             Values::Boolean(_) => true,
             Values::String(strings) => match primitive {
                 Primitive::String => true,
-                Primitive::Utf8 | Primitive::Json if strings.data.is_ascii() => true,
+                Primitive::Utf8 | Primitive::Json => strings.are_utf8(),
                 _ => strings.iter().all(|string| check_string(primitive, string).is_ok()),
             },
             Values::Yson(_) => false,
@@ -167,11 +179,11 @@ impl Column {
     }
 
     /// Checks that no cell is null, unless `ty` allows it.
-    pub fn validate_nulls(&self, ty: &Type) -> Result<()> {
+    fn validate_nulls(&self, ty: &Type, is_exempt: impl Fn(usize) -> bool) -> Result<()> {
         if ty.is_nullable() || self.validity.0.is_empty() {
             return Ok(());
         }
-        let first_null = (0..self.len()).find(|&row| self.is_null(row));
+        let first_null = (0..self.len()).find(|&row| self.is_null(row) && !is_exempt(row));
         first_null.map_or(Ok(()), |row| check_cell(ty, Cell::Null).map_err(|fault| fault.in_row(row)))
     }
 }
@@ -185,7 +197,7 @@ impl Batch {
             column.validate(self.rows, &declared.ty).map_err(in_column)?;
             // A change leaves cells out, and the cluster fills in a computed column.
             if self.changes.is_none() && !declared.is_computed() {
-                column.validate_nulls(&declared.ty).map_err(in_column)?;
+                column.validate_nulls(&declared.ty, |_| false).map_err(in_column)?;
             }
         }
         ensure(self.other.is_none() == schema.strict, || {
@@ -205,6 +217,32 @@ impl Batch {
             changes.old_key.iter().zip(&schema.columns).try_for_each(|(old, key)| old.validate(self.rows, &key.ty))?;
         }
         self.labels.as_ref().map_or(Ok(()), |labels| labels.validate_labels(self.rows))
+    }
+}
+
+impl Transformed {
+    /// Checks that this is an answer to `rows` rows that keeps to the plan.
+    pub fn validate(&self, plan: &Plan, rows: usize) -> Result<()> {
+        let mut is_bad = vec![false; if self.faults.is_empty() { 0 } else { rows }];
+        for fault in &self.faults {
+            let row = fault.row.and_then(|row| is_bad.get_mut(row as usize));
+            *row.ok_or_else(|| Fault::data("the row index of a fault is missing or out of range"))? = true;
+        }
+        if let Some(origins) = &self.origins {
+            let ascending = origins.is_sorted_by(|a, b| a < b || a == b && plan.multiplies);
+            let in_range = origins.last().is_none_or(|&last| (last as usize) < rows);
+            ensure(ascending && in_range, || "the row indexes are out of range, out of order or repeated".into())?;
+        }
+        let count = self.origins.as_ref().map_or(rows, Vec::len);
+        let origin = |row: usize| self.origins.as_ref().map_or(row, |origins| origins[row] as usize);
+        ensure_length("columns", self.columns.len(), plan.writes.len())?;
+        for ((name, ty), column) in plan.writes.iter().zip(&self.columns) {
+            (column.validate(count, ty))
+                .and_then(|()| column.validate_nulls(ty, |row| is_bad.get(origin(row)) == Some(&true)))
+                .map_err(|fault| fault.in_column(name))?;
+        }
+        ensure(self.labels.is_some() == plan.labels, || "labels must be returned just when the plan says so".into())?;
+        self.labels.as_ref().map_or(Ok(()), |labels| labels.validate_labels(count))
     }
 }
 

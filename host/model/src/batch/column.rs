@@ -78,6 +78,13 @@ impl Strings {
         &self.data[self.offsets[index] as usize..self.offsets[index + 1] as usize]
     }
 
+    /// Where a string starts in `data`, and its length.
+    #[inline(always)]
+    pub fn span(&self, index: usize) -> (usize, usize) {
+        let ends = &self.offsets[index..index + 2];
+        (ends[0] as usize, (ends[1] - ends[0]) as usize)
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.offsets.windows(2).map(|ends| &self.data[ends[0] as usize..ends[1] as usize])
     }
@@ -85,6 +92,13 @@ impl Strings {
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) {
         self.data.extend_from_slice(bytes);
+        self.end_string();
+    }
+
+    /// Pushes `source[start..start + length]`, faster than `push` if it is short.
+    #[inline(always)]
+    pub fn push_from(&mut self, source: &[u8], start: usize, length: usize) {
+        wire::append(&mut self.data, source, start, length);
         self.end_string();
     }
 
@@ -101,7 +115,13 @@ impl Strings {
     }
 
     pub fn gather(&self, indexes: &[u32]) -> Self {
-        indexes.iter().map(|&index| self.get(index as usize)).collect()
+        let mut gathered = Self::default();
+        gathered.offsets.reserve(indexes.len());
+        gathered.data.reserve(indexes.iter().map(|&index| self.span(index as usize).1).sum::<usize>() + 64);
+        for (start, length) in indexes.iter().map(|&index| self.span(index as usize)) {
+            gathered.push_from(&self.data, start, length);
+        }
+        gathered
     }
 
     pub fn byte_size(&self) -> usize {
@@ -154,6 +174,19 @@ impl Column {
             Kind::String => Values::String(Strings::default()),
             Kind::Yson => Values::Yson(Strings::default()),
         })
+    }
+
+    /// A YSON column, which holds cells of any kind.
+    pub fn of_nodes<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Self {
+        let (mut validity, mut nodes) = (Bitmap::default(), Strings::default());
+        for cell in cells {
+            match cell {
+                Cell::Null => validity.clear(nodes.len()),
+                _ => wire::write_cell(&mut nodes.data, cell),
+            }
+            nodes.end_string();
+        }
+        Self { validity, values: Values::Yson(nodes) }
     }
 
     /// An empty column with room for as much as this one holds, and a little more.

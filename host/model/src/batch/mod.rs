@@ -64,6 +64,11 @@ impl Batch {
         Self { columns, other: (!schema.strict).then(Strings::default), ..Self::default() }
     }
 
+    /// Where a decoder should end a batch of short rows, since a cell takes room even where the input leaves it out.
+    pub fn max_rows(schema: &Schema) -> usize {
+        (2 * BATCH_BYTES / 8 / schema.columns.len().max(1)).clamp(1, 32_768)
+    }
+
     /// Gives the rows built so far, and starts again with room for as many.
     pub fn take(&mut self) -> Self {
         let columns = self.columns.iter().map(Column::empty_like).collect();

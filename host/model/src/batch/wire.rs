@@ -138,6 +138,19 @@ pub fn pairs(node: &[u8]) -> Option<impl Iterator<Item = (&[u8], Cell<'_>)>> {
     }))
 }
 
+/// Appends `source[start..start + length]`. A short piece is copied as a block of fixed size and then trimmed, because
+/// in WebAssembly any other copy is a call into the host.
+#[inline(always)]
+pub fn append(out: &mut Vec<u8>, source: &[u8], start: usize, length: usize) {
+    let end = out.len() + length;
+    match source.get(start..).and_then(<[u8]>::first_chunk::<64>) {
+        Some(block) if length <= 16 => out.extend_from_slice(&block[..16]),
+        Some(block) if length <= 64 => out.extend_from_slice(block),
+        _ => out.extend_from_slice(&source[start..start + length]),
+    }
+    out.truncate(end);
+}
+
 #[inline]
 pub fn write_cell(out: &mut Vec<u8>, cell: Cell<'_>) {
     match cell {

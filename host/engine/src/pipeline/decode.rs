@@ -1,0 +1,265 @@
+//! The first thread of a range: decompresses, decodes, transforms and sets bad rows aside.
+
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc::Sender;
+use tokio_util::sync::CancellationToken;
+use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault};
+use ytferry_model::yson::Node;
+
+use super::encode::Message;
+use super::rejects::{Content, Rejects, record};
+use super::source::Table;
+use super::{BadRow, Chain, Failure, Outlet, Rows};
+use crate::{Block, Error, Payload, Result, Unit};
+
+/// How much is gathered for one push to the decoder.
+const PUSH_BYTES: usize = BATCH_BYTES / 2;
+/// How long rows that trickle in wait for more.
+const LINGER: Duration = Duration::from_millis(200);
+/// About how much of the bad rows is held before they are logged.
+const REJECT_BUFFER_BYTES: usize = 1 << 20;
+
+pub(super) struct Reading<'a> {
+    table: &'a Table,
+    range: u64,
+    /// `None` while rows are only being searched.
+    output: Option<&'a Sender<Message>>,
+    abandoned: &'a CancellationToken,
+    /// Rows decoded so far, bad ones included.
+    rows: u64,
+    /// Bad rows so far, and those that wait to be logged.
+    rejected: u64,
+    records: Vec<Node>,
+    record_bytes: usize,
+    /// The bad rows of the current batch, and the time that it spent waiting for the encoder.
+    bad_rows: Vec<BadRow>,
+    waited: Duration,
+}
+
+impl<'a> Reading<'a> {
+    fn new(
+        table: &'a Table,
+        range: u64,
+        output: Option<&'a Sender<Message>>,
+        abandoned: &'a CancellationToken,
+    ) -> Self {
+        let (records, bad_rows, waited) = (Vec::new(), Vec::new(), Duration::ZERO);
+        Self { table, range, output, abandoned, rows: 0, rejected: 0, records, record_bytes: 0, bad_rows, waited }
+    }
+
+    pub fn run(
+        table: &Table,
+        range: u64,
+        input: Payload,
+        output: &Sender<Message>,
+        abandoned: &CancellationToken,
+    ) -> Result<()> {
+        let mut reading = Reading::new(table, range, Some(output), abandoned);
+        reading.read(input).map_err(|failure| table.explain(range, failure))?;
+        reading.confirm_undeclared_columns()?;
+        reading.send(Message::End)
+    }
+
+    /// A misspelled column of a table without a strict schema would leave the real one unmasked, so some row must have
+    /// it. Other ranges are searched here and now, because a resumed run would not otherwise read them.
+    fn confirm_undeclared_columns(&self) -> Result<()> {
+        let unseen = || self.table.pipeline.steps.iter().find_map(|step| Some((step, step.unseen_column()?)));
+        let mut next = self.table.search.lock().unwrap_or_else(PoisonError::into_inner);
+        while let Some((step, column)) = unseen() {
+            if *next == self.table.source.range_count() {
+                return Err(Error::spec(format!("{}: no row has the column `{column}`", step.culprit.name)));
+            }
+            if *next != self.range {
+                let input = self.wait(self.table.source.read(*next))??;
+                let searched = Reading::new(self.table, *next, None, self.abandoned).read(input);
+                searched.map_err(|failure| self.table.explain(*next, failure))?;
+            }
+            *next += 1;
+        }
+        Ok(())
+    }
+
+    fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+        Handle::current().block_on(self.abandoned.run_until_cancelled(future)).ok_or_else(closed)
+    }
+
+    fn send(&self, message: Message) -> Result<()> {
+        self.output.map_or(Ok(()), |output| output.blocking_send(message).map_err(|_| closed()))
+    }
+
+    fn read(&mut self, Payload { mut blocks, count }: Payload) -> Result<(), Failure> {
+        let Table { pipeline, source, .. } = self.table;
+        let decoder =
+            pipeline.input.codec.decoder(&pipeline.input.format, &pipeline.input_schema, source.part(self.range));
+        let mut decoder = decoder.map_err(|fault| self.blame_decoder(fault))?;
+        let mut chain = Chain::new(&pipeline.steps);
+        let mut pending = Vec::new();
+        loop {
+            let block = self.wait(async { tokio::time::timeout(LINGER, blocks.next()).await })?;
+            match block {
+                Ok(Some(block)) => match block? {
+                    Block::Plain(bytes) => bytes.chunks(PUSH_BYTES).try_for_each(|piece| {
+                        pending.extend_from_slice(piece);
+                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, &mut chain)
+                    })?,
+                    Block::Zstd(frames) => frames.iter().try_for_each(|frame| {
+                        pending.reserve(PUSH_BYTES.saturating_sub(pending.len()));
+                        self.table.timed("decompress", || frame.decode_into(&mut pending))?;
+                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, &mut chain)
+                    })?,
+                },
+                Ok(None) => break,
+                Err(_quiet) => self.push(1, &mut pending, &mut *decoder, &mut chain)?,
+            }
+        }
+        self.push(1, &mut pending, &mut *decoder, &mut chain)?;
+        decoder.finish().map_err(|fault| self.blame_decoder(fault))?;
+        self.drain(&mut *decoder, &mut chain)?;
+        if source.unit() == Unit::Rows && count.settled()? != self.rows {
+            let (read, expected) = (self.rows, count.settled()?);
+            return Err(Error::failed(format!("{read} rows were read, but the source has {expected}")).into());
+        }
+        Ok(self.log_rejects()?)
+    }
+
+    /// Hands the pending bytes to the decoder, if there are at least `least` of them.
+    fn push(
+        &mut self,
+        least: usize,
+        pending: &mut Vec<u8>,
+        decoder: &mut dyn Decoder,
+        chain: &mut Chain,
+    ) -> Result<(), Failure> {
+        if pending.len() < least {
+            return Ok(());
+        }
+        let mut push = |bytes| {
+            self.table.timed("decode", || decoder.push(bytes)).map_err(|fault| self.blame_decoder(fault))?;
+            self.drain(decoder, chain)
+        };
+        match std::mem::take(pending) {
+            bytes if bytes.len() <= 2 * BATCH_BYTES => push(bytes),
+            huge_frame => huge_frame.chunks(PUSH_BYTES).try_for_each(|piece| push(piece.to_vec())),
+        }
+    }
+
+    fn blame_decoder(&self, fault: Fault) -> Failure {
+        self.table.pipeline.input.culprit.blame(fault, None)
+    }
+
+    fn drain(&mut self, decoder: &mut dyn Decoder, chain: &mut Chain) -> Result<(), Failure> {
+        let table = self.table;
+        while let Some(decoded) = table.timed("decode", || decoder.next_batch()).map_err(|f| self.blame_decoder(f))? {
+            self.transform(decoded, chain)?;
+        }
+        Ok(())
+    }
+
+    fn transform(&mut self, Decoded { batch, rejects }: Decoded, chain: &mut Chain) -> Result<(), Failure> {
+        let pipeline = &self.table.pipeline;
+        if batch.changes.is_some() || batch.labels.is_some() {
+            return Err(
+                self.blame_decoder(Fault::data("it gives changes or labelled rows, and only plain rows fit here"))
+            );
+        }
+        let (mut numbers, mut raws) = (Vec::with_capacity(batch.rows), Vec::new());
+        let mut rejects = rejects.into_iter().peekable();
+        for row in 0..=batch.rows {
+            while let Some(reject) = rejects.next_if(|reject| reject.fault.row.unwrap_or_default() as usize == row) {
+                self.bad_row(BadRow {
+                    culprit: pipeline.input.culprit.clone(),
+                    fault: reject.fault,
+                    number: self.rows,
+                })?;
+                raws.push(reject.raw);
+                self.rows += 1;
+            }
+            numbers.push(self.rows);
+            self.rows += 1;
+        }
+        numbers.pop();
+        self.rows -= 1;
+
+        let original = pipeline.rejects.as_ref().map(|rejects| (rejects, batch.clone(), numbers.clone()));
+        let started = Instant::now();
+        chain.run(Rows { batch, numbers }, self)?;
+        let waited = std::mem::take(&mut self.waited);
+        self.table.progress.add_time("transform", started.elapsed().saturating_sub(waited));
+
+        let Some((allowance, batch, numbers)) = original else { return Ok(()) };
+        let mut bad_rows = std::mem::take(&mut self.bad_rows);
+        bad_rows.sort_by_key(|bad| bad.number);
+        let mut raws = raws.into_iter();
+        for bad in bad_rows {
+            let content = match numbers.binary_search(&bad.number) {
+                Ok(row) => Content::Row { schema: &pipeline.input_schema, batch: &batch, row },
+                Err(_) => Content::Raw(raws.next().unwrap_or_default()),
+            };
+            self.reject(allowance, bad, content)?;
+        }
+        Ok(())
+    }
+
+    /// How many of the range's bad rows any attempt has counted, and how many it has logged.
+    fn high_water<T>(&self, access: impl FnOnce(&mut (u64, u64)) -> T) -> T {
+        access(self.table.rejected.lock().unwrap_or_else(PoisonError::into_inner).entry(self.range).or_default())
+    }
+
+    fn reject(&mut self, allowance: &Rejects, bad: BadRow, content: Content<'_>) -> Result<()> {
+        self.rejected += 1;
+        let (counted, logged) = self.high_water(|marks| *marks);
+        if self.rejected > counted {
+            if !allowance.admit() {
+                return Err(allowance.overflow(self.table.explain(self.range, bad.into())));
+            }
+            self.high_water(|marks| marks.0 = self.rejected);
+            self.table.progress.count("rejected_rows", 1);
+        }
+        if self.rejected > logged {
+            let record =
+                record(&self.table.source.name(), self.table.row_index(self.range, bad.number), &bad, content)?;
+            self.record_bytes += record.to_bytes(ytferry_model::yson::Format::Binary).len();
+            self.records.push(record);
+        }
+        if self.record_bytes > REJECT_BUFFER_BYTES { self.log_rejects() } else { Ok(()) }
+    }
+
+    /// It runs before the range ends, so a range is never stored while its bad rows are not.
+    fn log_rejects(&mut self) -> Result<()> {
+        if let Some(rejects) = self.table.pipeline.rejects.as_ref().filter(|_| !self.records.is_empty()) {
+            Handle::current().block_on(rejects.log.append(std::mem::take(&mut self.records)))?;
+            self.high_water(|marks| marks.1 = self.rejected);
+            self.record_bytes = 0;
+        }
+        Ok(())
+    }
+}
+
+impl Outlet for Reading<'_> {
+    fn rows(&mut self, rows: Rows) -> Result<(), Failure> {
+        let started = Instant::now();
+        self.send(Message::Rows(Box::new(rows)))?;
+        self.waited += started.elapsed();
+        Ok(())
+    }
+
+    fn bad_row(&mut self, bad: BadRow) -> Result<(), Failure> {
+        let Some(allowance) = &self.table.pipeline.rejects else { return Err(bad.into()) };
+        // Narrowing down crashes is slow, so it does not go on to the end of a batch that is already lost.
+        let seen_before = self.high_water(|marks| marks.0.saturating_sub(self.rejected)) as usize;
+        if !allowance.has_room_for((self.bad_rows.len() + 1).saturating_sub(seen_before)) {
+            return Err(allowance.overflow(self.table.explain(self.range, bad.into())).into());
+        }
+        // A search leaves bad rows to the range's own reading.
+        self.bad_rows.extend(self.output.map(|_| bad));
+        Ok(())
+    }
+}
+
+fn closed() -> Error {
+    Error::failed("the output was closed")
+}

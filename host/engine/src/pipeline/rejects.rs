@@ -1,0 +1,95 @@
+//! Where bad rows go when they are not to stop the run.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use ytferry_model::batch::{Batch, Cell};
+use ytferry_model::map;
+use ytferry_model::schema::cell::{Respeller, Spelling};
+use ytferry_model::schema::{Column, Primitive, Schema, Type};
+use ytferry_model::yson::{self, Map, Node};
+
+use super::BadRow;
+use crate::{Error, Result};
+
+#[async_trait]
+pub trait RejectLog: Send + Sync {
+    /// Adds rows of [`Rejects::schema`]. They are durable when it returns. Calls may run at the same time.
+    async fn append(&self, records: Vec<Node>) -> Result<()>;
+}
+
+/// One operation's allowance of bad rows.
+pub struct Rejects {
+    pub(super) log: Box<dyn RejectLog>,
+    limit: u64,
+    count: AtomicU64,
+}
+
+impl Rejects {
+    pub fn new(log: Box<dyn RejectLog>, limit: u64) -> Self {
+        Self { log, limit, count: 0.into() }
+    }
+
+    pub fn schema() -> Schema {
+        let optional = |name: &str, ty| Column::new(name, Type::optional(ty));
+        Schema::strict(vec![
+            Column::new("source", Primitive::Utf8),
+            optional("row_index", Primitive::Uint64),
+            Column::new("plugin", Primitive::Utf8),
+            Column::new("error", Primitive::Utf8),
+            optional("row", Primitive::Yson),
+            optional("raw", Primitive::String),
+        ])
+    }
+
+    /// Whether `more` bad rows are still within the allowance.
+    pub(super) fn has_room_for(&self, more: usize) -> bool {
+        self.count.load(Relaxed) + more as u64 <= self.limit
+    }
+
+    pub(super) fn admit(&self) -> bool {
+        self.count.fetch_add(1, Relaxed) < self.limit
+    }
+
+    pub(super) fn overflow(&self, last: Error) -> Error {
+        let error = last.context(format!("more than `max_rejected` = {} rows are bad; the last one", self.limit));
+        error.with_fault(crate::Fault::Final)
+    }
+}
+
+/// What a bad row held in the source.
+pub(super) enum Content<'a> {
+    Row {
+        schema: &'a Schema,
+        batch: &'a Batch,
+        row: usize,
+    },
+    /// A record that could not be decoded.
+    Raw(Vec<u8>),
+}
+
+pub(super) fn record(source: &str, row_index: Option<u64>, bad: &BadRow, content: Content<'_>) -> Result<Node> {
+    let (row, raw) = match content {
+        Content::Row { schema, batch, row } => (named_row(schema, batch, row)?.into(), Node::ENTITY),
+        Content::Raw(raw) => (Node::ENTITY, Node::bytes(raw)),
+    };
+    let (plugin, error) = (&*bad.culprit.name, bad.fault.to_string());
+    let record = map! { "source" => source, "row_index" => row_index, "plugin" => plugin, "error" => error, "row" => row, "raw" => raw };
+    Ok(record.into())
+}
+
+/// The row as a cluster's clients see it, since the log has no schema to give positions their names.
+fn named_row(schema: &Schema, batch: &Batch, row: usize) -> Result<Map> {
+    let to_named = Respeller { from: Some(Spelling::POSITIONAL), to: Spelling::NAMED, convert_numbers: false };
+    let mut bytes = Vec::new();
+    batch.write_row(schema, row, &mut bytes);
+    let mut cells = yson::parse(&bytes)?.into_map().unwrap_or_default();
+    for (declared, column) in schema.columns.iter().zip(&batch.columns) {
+        if let Cell::Yson(node) = column.get(row) {
+            bytes.clear();
+            to_named.value(&declared.ty, node, &mut bytes)?;
+            cells.insert(declared.name.clone(), yson::parse(&bytes)?);
+        }
+    }
+    Ok(cells)
+}

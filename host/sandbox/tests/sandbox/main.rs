@@ -1,0 +1,6 @@
+//! The row path without a cluster: built-in plugins, natively and sandboxed, and the pipeline around them.
+
+mod mask;
+mod pipeline;
+mod support;
+mod yson;
