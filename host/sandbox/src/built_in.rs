@@ -28,6 +28,7 @@ macro_rules! built_ins {
 built_ins! {
     Transform "transforms": "mask";
     Codec "yson": "yson";
+    Codec "skiff": "skiff";
 }
 
 impl BuiltIn {

@@ -1,0 +1,71 @@
+//! Files of lines: sampling them, cutting them, and saying where in them something is.
+
+use ytferry_sdk::{Fault, Input, Result, Split};
+
+/// How much of an input its schema is inferred from.
+pub const SAMPLE_BYTES: usize = 4 << 20;
+/// Cutting reads the whole input in one call, to number its lines. A larger input might pass the time limit.
+const MOST_CUT_BYTES: u64 = 4 << 30;
+const SCAN_BYTES: usize = 1 << 20;
+
+/// The head of the input, and whether that is all of it.
+pub fn sample(input: &dyn Input, bytes: usize) -> Result<(Vec<u8>, bool)> {
+    let head = input.read(0, bytes)?;
+    let is_whole = input.is_complete() && head.len() as u64 == input.size();
+    Ok((head, is_whole))
+}
+
+pub fn count_newlines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// Refuses bytes that are not UTF-8, naming the option that reads them.
+#[inline]
+pub fn check_utf8(bytes: &[u8]) -> Result<()> {
+    if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
+        return Ok(());
+    }
+    Err(Fault::data(
+        "the text is not UTF-8; name its encoding among the format's options, as in <encoding=windows-1251>",
+    ))
+}
+
+/// Cuts the input from `start` on, which is on line `line`, into splits of about `target_bytes`.
+///
+/// `boundary` is shown every byte once, block by block, and gives an offset in the block at which a record begins.
+/// Each split's context is its first line's number, for [`read_context`], followed by `context`.
+pub fn splits(
+    input: &dyn Input,
+    (start, mut line): (u64, u64),
+    target_bytes: u64,
+    context: &[u8],
+    mut boundary: impl FnMut(&[u8]) -> Option<usize>,
+) -> Result<Vec<Split>> {
+    let size = input.size();
+    if size <= target_bytes || size > MOST_CUT_BYTES || !input.is_complete() {
+        return Ok(Vec::new());
+    }
+    let split_from = |start, line: u64| Split { start, end: size, context: [&line.to_le_bytes(), context].concat() };
+    let (mut splits, mut open) = (Vec::new(), split_from(start, line));
+    let step = SCAN_BYTES.min(target_bytes.max(1) as usize);
+    for offset in (start..size).step_by(step) {
+        let block = input.read(offset, step)?;
+        if let Some(at) = boundary(&block)
+            && (open.start + target_bytes..size).contains(&(offset + at as u64))
+        {
+            let next = split_from(offset + at as u64, line + count_newlines(&block[..at]));
+            splits.push(Split { end: next.start, ..std::mem::replace(&mut open, next) });
+        }
+        line += count_newlines(&block);
+    }
+    splits.push(open);
+    Ok(splits)
+}
+
+/// The number of a split's first line, and the codec's own context.
+pub fn read_context(split: Option<&Split>) -> (u64, Option<&[u8]>) {
+    match split.and_then(|split| split.context.split_first_chunk()) {
+        Some((line, context)) => (u64::from_le_bytes(*line), Some(context)),
+        None => (1, None),
+    }
+}
