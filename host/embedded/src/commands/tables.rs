@@ -1,0 +1,129 @@
+//! `read_table`, `write_table` and `alter_table`.
+
+use ytferry_model::map;
+use ytferry_model::schema::{Column, Primitive, Schema, Type};
+use ytferry_model::ypath::RichPath;
+use ytferry_model::yson::Node;
+
+use super::{Call, Download, nothing};
+use crate::error::{Error, Result, bail, error};
+use crate::fields::{Fields, count};
+use crate::formats::{Format, RowSender, receive_rows};
+use crate::master::{Content, Data, Master, NodeType, Permission, parse_schema};
+use crate::proxy::{Input, Output};
+use crate::rows::{TableWriter, row_ranges, slices, sort_columns};
+use crate::upload::{self, Upload};
+
+pub(super) fn read(call: &Call) -> Result<Download> {
+    let path: RichPath = call.parameters.required("path")?;
+    path.attributes.refuse(&["rename_columns", "timestamp", "input_query"])?;
+    call.parameters.section("table_reader")?.refuse(&["sampling_rate"])?;
+    let table = call.cluster.with_master(|master| {
+        let (id, table) = upload::open(master, call.actor(master)?, &path, Permission::Read)?;
+        upload::expect_type(master, id, NodeType::Table)?;
+        call.touch(master, id).map(|()| table)
+    })?;
+    let (format, columns) = (Format::new(&call.parameters.required("output_format")?)?, path.columns()?);
+    let control = call.parameters.section("control_attributes")?;
+    let (table_index, range_index) = (control.flag("enable_table_index")?, control.flag("enable_range_index")?);
+    let row_index = control.flag("enable_row_index")?;
+    let ranges: Vec<_> = (0..).zip(row_ranges(&path, &table)?).filter(|(_, rows)| !rows.is_empty()).collect();
+
+    let mut parameters = map! {
+        "approximate_row_count" => count(ranges.iter().map(|(_, rows)| rows.end - rows.start).sum::<u64>()),
+        "omitted_inaccessible_columns" => Vec::new(),
+    };
+    parameters.extend(ranges.first().map(|(_, rows)| ("start_row_index", count(rows.start))));
+    let sent_ranges = if call.parameters.flag("start_row_index_only")? { 0 } else { ranges.len() };
+    let send = move |output: &mut Output| {
+        let mut sender = RowSender::new(&format, &table.schema, columns)?;
+        for (position, (index, rows)) in ranges.into_iter().take(sent_ranges).enumerate() {
+            let controls = [
+                ("table_index", table_index && position == 0, 0),
+                ("range_index", range_index, index),
+                ("row_index", row_index, rows.start),
+            ];
+            controls
+                .into_iter()
+                .filter(|(_, on, _)| *on)
+                .try_for_each(|(name, _, value)| sender.control(name, value))?;
+            slices(&table.chunks, rows, |meta| meta.rows)
+                .try_for_each(|(chunk, rows)| sender.rows(chunk, rows, output))?;
+        }
+        sender.finish(output)
+    };
+    Ok(Download { parameters, send: Box::new(send) })
+}
+
+pub(super) fn write(call: &Call, input: Input) -> Result<Node> {
+    let path: RichPath = call.parameters.required("path")?;
+    path.attributes.refuse(&["chunk_sort_columns", "chunk_unique_keys", "chunk_key_column_count"])?;
+    let format = Format::new(&call.parameters.required("input_format")?)?;
+    let config = call.parameters.section("table_writer")?;
+    let begin = |master: &mut Master| Upload::begin(master, call.actor(master)?, &path, NodeType::Table, false);
+    call.cluster.with_master(begin)?.run(call.cluster, |upload| {
+        let writer = TableWriter::new(&call.cluster.chunks, &upload.data.schema, upload.last_key(), &config)?;
+        receive_rows(&format, input, writer)
+    })?;
+    Ok(nothing())
+}
+
+pub(super) fn alter(master: &mut Master, call: &Call) -> Result<Node> {
+    call.parameters.refuse(&["dynamic", "schema_id", "schema_modification", "upstream_replica_id"])?;
+    master.atomically(call.actor(master)?, |master, actor| {
+        let (id, table) = upload::open(master, actor, &call.path("path")?.into(), Permission::Write)?;
+        upload::expect_type(master, id, NodeType::Table)?;
+        let Some(schema) = call.parameters.node("schema").map(parse_schema).transpose()? else { return Ok(()) };
+        if !table.chunks.is_empty() {
+            check_relaxation(&table.schema, &schema).map_err(incompatible)?;
+        }
+        master.set_content(id, actor.transaction, Content::Data(Data { schema: schema.into(), strong: true, ..table }))
+    })?;
+    Ok(nothing())
+}
+
+pub(super) fn incompatible(cause: Error) -> Error {
+    error!(INCOMPATIBLE_SCHEMAS, "Table schemas are incompatible").caused_by(cause)
+}
+
+fn check_relaxation(old: &Schema, new: &Schema) -> Result<()> {
+    check_rows_fit(old, new)?;
+    if !sort_columns(old).starts_with(&sort_columns(new)) {
+        bail!("Cannot change the key columns of a table with rows, other than by dropping the last ones");
+    }
+    if new.unique_keys && !(old.unique_keys && old.key_columns().len() == new.key_columns().len()) {
+        bail!("Changing \"unique_keys\" from \"false\" to \"true\" is not allowed");
+    }
+    Ok(())
+}
+
+/// Checks that every row of an `input` table is, as it is stored, a row of `output`, whatever their sort orders.
+pub(super) fn check_rows_fit(input: &Schema, output: &Schema) -> Result<()> {
+    if output.strict && !input.strict {
+        bail!("Incompatible strictness: input schema is not strict while output schema is");
+    }
+    let needs_a_place = |ty: &Type| output.strict || ty.is_composite();
+    if let Some(lost) = input.columns.iter().find(|it| needs_a_place(&it.ty) && output.column(&it.name).is_none()) {
+        bail!("Column {:?} is found in input schema but is missing in output schema", lost.name);
+    }
+    for column in &output.columns {
+        let name = &column.name;
+        match input.column(name) {
+            Some(given) if !given.ty.widens_to(&column.ty) && (given.ty.is_composite() || !is_any(column)) => {
+                bail!("Column {name:?} input type {} is incompatible with output type {}", given.ty, column.ty)
+            }
+            Some(given) if column.is_computed() && given.extra.get("expression") != column.extra.get("expression") => {
+                bail!("Column {name:?} expression mismatch")
+            }
+            None if column.is_computed() || !input.strict || !column.ty.is_nullable() => {
+                bail!("Column {name:?} is present in output schema and is missing in input schema")
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn is_any(column: &Column) -> bool {
+    *column.ty.non_null() == Primitive::Yson.into()
+}

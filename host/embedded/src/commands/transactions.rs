@@ -1,0 +1,64 @@
+//! Starting and ending transactions, and `lock`.
+
+use std::time::Duration;
+
+use ytferry_model::map;
+use ytferry_model::yson::Node;
+
+use super::{Call, nothing};
+use crate::error::{Error, Result, bail, error};
+use crate::fields::{Fields, parse_instant};
+use crate::master::{Master, Permission, Role, Scope};
+
+const DEFAULT_TIMEOUT_MS: u64 = 15_000;
+
+pub(super) fn start(master: &mut Master, call: &Call) -> Result<Node> {
+    if call.parameters.optional::<String>("type")?.is_some_and(|kind| kind != "master") {
+        return Err(Error::unsupported("tablet transactions"));
+    }
+    let role = Role::User {
+        timeout: Duration::from_millis(call.parameters.optional("timeout")?.unwrap_or(DEFAULT_TIMEOUT_MS)),
+        deadline: call.parameters.node("deadline").map(parse_instant).transpose()?,
+        attributes: call.parameters.section("attributes")?,
+    };
+    Ok(map! { "transaction_id" => master.start_transaction(call.actor(master)?, role)? }.into())
+}
+
+pub(super) fn ping(master: &mut Master, call: &Call) -> Result<Node> {
+    let ancestors_too = call.parameters.flag("ping_ancestor_transactions")?;
+    master.ping_transaction(call.parameters.required("transaction_id")?, ancestors_too).map(|()| nothing())
+}
+
+pub(super) fn commit(master: &mut Master, call: &Call) -> Result<Node> {
+    let id = call.parameters.required("transaction_id")?;
+    master.check_transaction_owner(id, call.actor(master)?.user)?;
+    master.commit_transaction(id).map(|()| nothing())
+}
+
+pub(super) fn abort(master: &mut Master, call: &Call) -> Result<Node> {
+    let id = call.parameters.required("transaction_id")?;
+    master.check_transaction_owner(id, &call.caller.user)?;
+    master.abort_transaction(id);
+    Ok(nothing())
+}
+
+pub(super) fn lock(master: &mut Master, call: &Call) -> Result<Node> {
+    let actor = call.actor(master)?;
+    let transaction = actor.transaction.ok_or_else(|| error!("Transaction is required to take a lock"))?;
+    let mode: Option<String> = call.parameters.optional("mode")?;
+    let keys = (call.parameters.bytes("child_key")?, call.parameters.bytes("attribute_key")?);
+    let scope = match (mode.as_deref().unwrap_or("exclusive"), keys) {
+        ("exclusive", (None, None)) => Scope::Exclusive,
+        ("snapshot", (None, None)) => Scope::Snapshot,
+        ("shared", (None, None)) => Scope::Shared,
+        ("shared", (Some(key), None)) => Scope::Child(key),
+        ("shared", (None, Some(key))) => Scope::Attribute(key),
+        (mode, (None, None)) => bail!("Invalid lock mode {mode:?}"),
+        _ => bail!("Only a shared lock can have a key, and only one of \"child_key\" and \"attribute_key\""),
+    };
+    let id = master.resolve_node(&call.path("path")?, actor.transaction)?;
+    master.require(actor.user, id, if scope == Scope::Snapshot { Permission::Read } else { Permission::Write })?;
+    let lock = master.lock(id, transaction, scope, call.parameters.flag("waitable")?)?;
+    call.touch(master, id)?;
+    Ok(map! { "lock_id" => lock, "node_id" => id, "revision" => master.state(id, actor.transaction).revision() }.into())
+}

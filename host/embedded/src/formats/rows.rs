@@ -1,0 +1,138 @@
+//! Between canonical rows and the rows of a request or a response.
+
+use std::collections::{HashMap, HashSet};
+use std::io::BufReader;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ytferry_model::batch::{Cell, wire};
+use ytferry_model::schema::cell::{Respeller, Spelling};
+use ytferry_model::schema::{Schema, Type};
+use ytferry_model::yson::{self, Kind, Node, Parser, Writer};
+use ytferry_model::{BString, ByteSlice, map};
+
+use super::{Format, Syntax};
+use crate::chunks::{Chunk, ChunkReader};
+use crate::error::{Result, error};
+use crate::fields::count;
+use crate::proxy::{Input, Output};
+use crate::records::Piece;
+use crate::rows::{Intake, TableWriter};
+
+const SEND_BYTES: usize = 64 << 10;
+
+/// Writes the rows of a request body.
+pub(crate) fn receive_rows(format: &Format, mut input: Input, writer: TableWriter) -> Result<Vec<Arc<Chunk>>> {
+    let intake = Intake::new(writer, format.modes);
+    match &format.syntax {
+        Syntax::Yson(_) => intake.run(|out| input.next(out)),
+        Syntax::Json(json) => {
+            let mut values = serde_json::Deserializer::from_reader(BufReader::new(input.into_reader())).into_iter();
+            intake.run(|out| {
+                let Some(value) = values.next() else { return Ok(None) };
+                Writer::new(out, yson::Format::Binary, Kind::ListFragment).node(&json.decode(value?)?);
+                Ok(Some(Piece::Plain))
+            })
+        }
+    }
+}
+
+/// Sends stored rows in a format.
+pub(crate) struct RowSender<'a> {
+    format: &'a Format,
+    /// The selected columns, unless that is all of them.
+    columns: Option<HashSet<BString>>,
+    /// The selected columns whose values the format spells otherwise than they are stored.
+    respelled: HashMap<&'a [u8], &'a Type>,
+    shaped: Vec<u8>,
+    pending: Vec<u8>,
+}
+
+impl<'a> RowSender<'a> {
+    pub fn new(format: &'a Format, schema: &'a Schema, columns: Option<Vec<BString>>) -> Result<Self> {
+        let is_all = |columns: &HashSet<_>| schema.strict && schema.columns.iter().all(|it| columns.contains(&it.name));
+        let columns = columns.map(HashSet::from_iter).filter(|columns| !is_all(columns));
+        let selected = schema.columns.iter().filter(|it| columns.as_ref().is_none_or(|names| names.contains(&it.name)));
+        let respelled =
+            selected.filter(|it| format.modes.affects(&it.ty)).map(|it| (it.name.as_slice(), &it.ty)).collect();
+        Ok(Self { format, columns, respelled, shaped: Vec::new(), pending: Vec::new() })
+    }
+
+    /// Sends a control row such as `<row_index=5>#`.
+    pub fn control(&mut self, name: &str, value: u64) -> Result<()> {
+        self.shaped = Node::ENTITY.with_attributes(map! { name => count(value) }).to_bytes(yson::Format::Binary);
+        spell(self.format, &self.shaped, &mut self.pending)
+    }
+
+    pub fn rows(&mut self, chunk: &Chunk, rows: Range<u64>, output: &mut Output) -> Result<()> {
+        let mut reader = ChunkReader::open(chunk)?;
+        let whole_rows = self.columns.is_none() && self.respelled.is_empty() && !self.format.skip_nulls;
+        if whole_rows && matches!(self.format.syntax, Syntax::Yson(yson::Format::Binary)) {
+            self.flush(output)?;
+            let bytes = reader.offset_of(rows.start)?..reader.offset_of(rows.end)?;
+            return reader.send(bytes, output);
+        }
+        reader.rows(rows, |row, _| {
+            if !whole_rows {
+                self.shape(row)?;
+            }
+            spell(self.format, if whole_rows { row } else { &self.shaped }, &mut self.pending)?;
+            if self.pending.len() >= SEND_BYTES { self.flush(output) } else { Ok(()) }
+        })
+    }
+
+    pub fn finish(mut self, output: &mut Output) -> Result<()> {
+        self.flush(output)
+    }
+
+    fn flush(&mut self, output: &mut Output) -> Result<()> {
+        output.write(&self.pending)?;
+        self.pending.clear();
+        Ok(())
+    }
+
+    /// Puts the wanted cells of `row` in `shaped`, still as binary YSON.
+    fn shape(&mut self, row: &[u8]) -> Result<()> {
+        let (out, modes) = (&mut self.shaped, self.format.modes);
+        let respeller = Respeller { from: Some(Spelling::POSITIONAL), to: modes.spelling, convert_numbers: false };
+        out.clear();
+        out.push(b'{');
+        for (name, cell) in wire::pairs(row).into_iter().flatten() {
+            let unselected = self.columns.as_ref().is_some_and(|columns| !columns.contains(name.as_bstr()));
+            if unselected || self.format.skip_nulls && cell == Cell::Null {
+                continue;
+            }
+            wire::write_key(out, name);
+            let start = out.len();
+            wire::write_cell(out, cell);
+            if let Some(ty) = self.respelled.get(name) {
+                let stored = out.split_off(start);
+                respeller
+                    .value(ty, &stored, out)
+                    .map_err(|cause| error!("Bad column {:?}", name.as_bstr()).caused_by(cause))?;
+                if modes.text.affects(ty) {
+                    let value = yson::parse(out.split_off(start))?;
+                    out.append(&mut modes.text.print(ty, value)?);
+                }
+            }
+            out.push(b';');
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
+
+/// Appends one item that is in binary YSON.
+fn spell(format: &Format, item: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    match &format.syntax {
+        Syntax::Yson(yson::Format::Binary) => out.extend(item.iter().chain(b";")),
+        Syntax::Yson(style) => {
+            let (mut parser, mut writer) =
+                (Parser::new(item, Kind::Node), Writer::new(out, *style, Kind::ListFragment));
+            let first = parser.event()?;
+            parser.walk_value(first, |event| writer.event(event))?;
+        }
+        Syntax::Json(json) => out.extend(json.encode(&yson::parse(item)?)?.iter().chain(b"\n")),
+    }
+    Ok(())
+}

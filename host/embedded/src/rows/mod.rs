@@ -1,0 +1,16 @@
+//! Table rows on their way into chunks and out of them.
+//!
+//! Chunks hold *canonical* rows: what a proxy writes for `<format=binary;complex_type_mode=positional>yson`, with
+//! every schema column present and in order, and any other columns after them.
+
+mod check;
+mod intake;
+mod key;
+mod normalize;
+mod ranges;
+mod table_writer;
+
+pub(crate) use intake::Intake;
+pub(crate) use key::{Key, KeyOrder, sort_columns};
+pub(crate) use ranges::{row_ranges, slices};
+pub(crate) use table_writer::TableWriter;
