@@ -1,1 +1,3 @@
 //! Sources and sinks: tables, files and archives.
+
+pub mod cypress;

@@ -6,6 +6,7 @@
 
 pub mod block;
 mod budget;
+mod chain;
 pub mod cleanup;
 mod error;
 pub mod pipeline;
@@ -19,6 +20,7 @@ pub mod tree;
 
 pub use block::{Block, BlockStream, Frame};
 pub use budget::Budget;
+pub use chain::chain;
 pub use error::{Context, Error, Fault, Result};
 pub use progress::Progress;
 pub use range::{Count, Cuts, Extent, Payload, Sink, Source, Unit};

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use ytferry_model::batch::Part;
+use ytferry_model::yson::Node;
 
 use crate::{BlockStream, Error, Result};
 
@@ -139,6 +140,11 @@ impl Cuts {
     /// The length of all spans together.
     pub fn units(&self) -> u64 {
         self.spans.iter().map(|span| span.end - span.start).sum()
+    }
+
+    /// Equal for two cuts only if their ranges are.
+    pub fn identity(&self) -> Node {
+        Node::list(self.spans.iter().flat_map(|span| [span.start, span.end]).chain([self.step]))
     }
 
     pub fn count(&self) -> u64 {

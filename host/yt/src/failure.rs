@@ -6,6 +6,7 @@ use ytferry_model::yson::Node;
 
 /// Codes to look for with [`Error::has_code`].
 pub mod code {
+    pub const UNAUTHENTICATED: i64 = 111;
     pub const NO_SUCH_OPERATION: i64 = 200;
     pub const TOO_MANY_OPERATIONS: i64 = 202;
     pub const LOCK_CONFLICT: i64 = 402;

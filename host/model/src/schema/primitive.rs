@@ -1,5 +1,7 @@
 use std::ops::RangeInclusive;
 
+use crate::yson::Scalar;
+
 /// How a value is held in a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Physical {
@@ -11,6 +13,22 @@ pub enum Physical {
     String,
     /// Binary YSON: `yson` and every composite type.
     Any,
+}
+
+impl Physical {
+    /// Whether `scalar` is of this kind.
+    pub fn holds(self, scalar: &Scalar<'_>) -> bool {
+        matches!(
+            (self, scalar),
+            (Self::Any, _)
+                | (Self::Null, Scalar::Entity)
+                | (Self::Int64, Scalar::Int64(_))
+                | (Self::Uint64, Scalar::Uint64(_))
+                | (Self::Double, Scalar::Double(_))
+                | (Self::Boolean, Scalar::Bool(_))
+                | (Self::String, Scalar::String(_))
+        )
+    }
 }
 
 macro_rules! primitives {

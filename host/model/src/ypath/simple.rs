@@ -103,6 +103,14 @@ impl Path {
         Some((Self::from_steps(&root, &steps), name))
     }
 
+    /// Where this path leads once `from` has moved to `to`, if it is `from` or lies below it.
+    pub fn moved(&self, from: &Self, to: &Self) -> Option<Self> {
+        let ((root, steps), (from_root, from_steps), (to_root, to_steps)) =
+            (self.steps().ok()?, from.steps().ok()?, to.steps().ok()?);
+        let below = steps.strip_prefix(&from_steps[..]).filter(|_| root == from_root)?;
+        Some(Self::from_steps(&to_root, &[&to_steps[..], below].concat()))
+    }
+
     pub fn from_steps(root: &Root, steps: &[Step]) -> Self {
         let start = match root {
             Root::Cypress => Self::root(),

@@ -1,0 +1,24 @@
+//! Nodes of a YTsaurus cluster as sources and destinations.
+//!
+//! A [`Snapshot`] freezes a node, and a [`NodeSource`] reads it in ranges. A [`Destination`] is what a path holds
+//! now, and [`write_node`] replaces or extends it with a source's content, as the [`Target`] says.
+
+mod access;
+mod destination;
+mod node;
+mod selection;
+mod sink;
+mod small_nodes;
+mod source;
+mod staging;
+mod state;
+mod target;
+
+pub use destination::{Claim, Destination};
+pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, children};
+pub use selection::Selection;
+pub use sink::{Published, write_node};
+pub use small_nodes::NodeAttributes;
+pub use source::{NodeSource, Reading, Snapshot};
+pub use state::{STATE_ATTRIBUTE, State, fingerprint};
+pub use target::Target;

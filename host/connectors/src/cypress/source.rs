@@ -1,0 +1,135 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ytferry_engine::{Count, Cuts, Error, Extent, Payload, Result, Source, Unit};
+use ytferry_model::batch::Format;
+use ytferry_model::ypath::{Path, Range, RichPath};
+use ytferry_model::yson::Node;
+use ytferry_model::{BString, map};
+use ytferry_yt::{LockMode, Transaction, code};
+
+use super::node::explain_missing;
+use super::{NodeInfo, NodeKind, Selection, TableSchema};
+
+/// The buffers of one response: the HTTP client's, and a block or two on their way.
+const STREAM_MEMORY: u64 = 8 << 20;
+
+/// One version of one node, readable for as long as the transaction lives.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub transaction: Arc<Transaction>,
+    pub node: NodeInfo,
+}
+
+impl Snapshot {
+    /// Several snapshots may share a transaction. A link at the end of the path is followed.
+    pub async fn take(transaction: Arc<Transaction>, path: &Path) -> Result<Self> {
+        let node = match transaction.lock(path, LockMode::Snapshot).await {
+            Ok(lock) => NodeInfo::fetch_as(&transaction, &Path::object(&lock.node_id), path).await?,
+            Err(error) if error.has_code(code::NO_SUCH_PATH) => None,
+            Err(error) => return Err(error),
+        };
+        match node {
+            Some(node) => Ok(Self { transaction, node }),
+            None => Err(explain_missing(&transaction, path).await),
+        }
+    }
+}
+
+/// How the proxy is asked to send the content.
+#[derive(Debug, Clone)]
+pub struct Reading {
+    /// For a table.
+    pub format: Node,
+    /// A proxy that cannot compress sends plain bytes all the same.
+    pub zstd_level: i32,
+}
+
+impl Default for Reading {
+    /// What costs the proxy least.
+    fn default() -> Self {
+        Self { format: Format::table_yson().to_node(), zstd_level: 1 }
+    }
+}
+
+/// The selected rows of a static table, or the bytes of a file.
+#[derive(Debug, Clone)]
+pub struct NodeSource {
+    pub snapshot: Snapshot,
+    /// Of the selected rows.
+    pub schema: TableSchema,
+    pub columns: Option<Vec<BString>>,
+    pub cuts: Cuts,
+    pub reading: Reading,
+}
+
+impl NodeSource {
+    pub async fn open(snapshot: Snapshot, selection: &Selection, range_bytes: Option<u64>) -> Result<Self> {
+        let node = &snapshot.node;
+        if node.is_dynamic() {
+            return Err(Error::failed(format!(
+                "{} is a dynamic table, and only static ones can be read so",
+                node.path
+            )));
+        }
+        if !matches!(node.kind, NodeKind::Table | NodeKind::File) {
+            return Err(Error::failed(format!("{} is a {}, not a table or a file", node.path, node.kind)));
+        }
+        let spans = selection.spans(&snapshot.transaction, node).await?;
+        let schema = selection.schema(node, &spans)?;
+        let selected: u64 = spans.iter().map(|span| span.end - span.start).sum();
+        let bytes = (node.weight() as f64 * selected as f64 / node.length()?.max(1) as f64) as u64;
+        let cuts = Cuts::new(spans, bytes, range_bytes.unwrap_or_else(|| Cuts::default_range_bytes(bytes)));
+        Ok(Self { snapshot, schema, columns: selection.columns.clone(), cuts, reading: Reading::default() })
+    }
+
+    /// Equal for two sources only if each of their ranges holds the same rows in the same format.
+    pub fn identity(&self) -> Node {
+        let node = &self.snapshot.node;
+        Node::from(map! {
+            "node" => node.pick(&["id", "content_revision", "row_count", "uncompressed_data_size"]),
+            "schema" => self.schema.schema.to_node(),
+            "columns" => self.columns.clone().map(Node::list),
+            "cuts" => self.cuts.identity(),
+            "format" => self.reading.format.clone(),
+        })
+    }
+}
+
+#[async_trait]
+impl Source for NodeSource {
+    fn name(&self) -> String {
+        self.snapshot.node.path.to_string()
+    }
+
+    fn unit(&self) -> Unit {
+        if self.snapshot.node.kind == NodeKind::File { Unit::Bytes } else { Unit::Rows }
+    }
+
+    fn range_count(&self) -> u64 {
+        self.cuts.count()
+    }
+
+    fn extent(&self, index: u64) -> Extent {
+        self.cuts.extent(index)
+    }
+
+    fn stream_memory(&self) -> u64 {
+        STREAM_MEMORY
+    }
+
+    async fn read(&self, index: u64) -> Result<Payload> {
+        let Snapshot { transaction, node } = &self.snapshot;
+        let (span, level) = (self.cuts.span(index), Some(self.reading.zstd_level));
+        let count = Count::known(span.end - span.start);
+        let download = match self.unit() {
+            Unit::Bytes => transaction.read_file(&node.address(), Some(span), level).await?,
+            Unit::Rows => {
+                let selection = Selection { columns: self.columns.clone(), ranges: Some(vec![Range::rows(span)]) };
+                let path = selection.applied_to(RichPath::from(node.address()));
+                transaction.read_table(&path, &self.reading.format, level).await?
+            }
+        };
+        Ok(Payload { blocks: download.blocks, count })
+    }
+}

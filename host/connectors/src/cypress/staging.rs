@@ -1,0 +1,194 @@
+//! The directory beside a destination in which each range is committed on its own, so that a rerun can resume.
+//!
+//! ```text
+//! .ytferry-staging-HASH/WINDOW/RANGE    a range; it is complete if it exists
+//! .ytferry-staging-HASH/WINDOW.joined   all ranges of a window, once the next window has begun
+//! ```
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+use ytferry_engine::{Error, Payload, Result, WINDOW};
+use ytferry_model::ypath::{Path, RichPath};
+use ytferry_model::yson::{Map, Node};
+use ytferry_model::{ByteSlice, map};
+use ytferry_yt::{Client, Placement, code};
+
+use super::access::{ACL_KEYS, matching_acl};
+use super::sink::{check_length, upload};
+use super::{Claim, STORAGE_ATTRIBUTES, Target, fingerprint};
+
+const PREFIX: &str = ".ytferry-staging-";
+const PURPOSE_ATTRIBUTE: &str = "ytferry_staging";
+const VERSION: i64 = 1;
+/// Long enough for a run that fails on a Friday to be resumed on Monday.
+const LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
+const TOUCH_EVERY: Duration = Duration::from_secs(600);
+
+pub(super) fn is_staging(name: &[u8]) -> bool {
+    name.starts_with(PREFIX.as_bytes())
+}
+
+pub(super) struct Staging {
+    client: Client,
+    /// By id, so that a run that has lost its lock cannot write into the directory of the run that took over.
+    address: Path,
+    target: Target,
+    part_attributes: Map,
+    ranges: u64,
+    _keeps_alive: AbortOnDropHandle<()>,
+}
+
+impl Staging {
+    /// Adopts what an earlier run of the same work left, or starts afresh.
+    pub async fn open(claim: &Claim, destination: &Path, target: Target, ranges: u64) -> Result<Self> {
+        let keys = [ACL_KEYS, STORAGE_ATTRIBUTES, &["account", "primary_medium"]].concat();
+        let mut part_attributes = claim.transaction.attributes(&claim.address, &keys).await?;
+        let mut attributes = matching_acl(&part_attributes);
+        part_attributes.retain(|key, _| !ACL_KEYS.iter().any(|name| key == name));
+        part_attributes.extend(target.schema_attribute());
+        attributes.extend(part_attributes.get("account").map(|account| ("account", account.clone())));
+
+        let work = Node::list([
+            target.fingerprint.as_str().into(),
+            part_attributes.clone().into(),
+            Node::from(attributes.clone()),
+        ]);
+        let purpose = Node::from(map! { "version" => VERSION, "fingerprint" => fingerprint(work) });
+        let no_name = || Error::failed(format!("{destination} needs to be named by its path, to stage data beside it"));
+        let (parent, name) = destination.split_last().ok_or_else(no_name)?;
+        let path = parent.child(format!("{PREFIX}{}", &fingerprint(name)[..16]));
+
+        let client = claim.transaction.outside_transaction();
+        let found = client
+            .attributes_optional(&path.no_follow(), &["id", "owner", PURPOSE_ATTRIBUTE])
+            .await?
+            .unwrap_or_default();
+        let id = match found.get("id").and_then(Node::as_str) {
+            // Whoever made the directory chose its ACL and could have put anything into it.
+            Some(id) if found.get(PURPOSE_ATTRIBUTE) == Some(&purpose) && is_owner(&client, &found).await? => {
+                id.to_owned()
+            }
+            _ => {
+                attributes.insert(PURPOSE_ATTRIBUTE, purpose);
+                attributes.insert("expiration_timeout", LIFETIME.as_millis() as i64);
+                client
+                    .create("map_node", &path, attributes, Placement::REPLACE)
+                    .await
+                    .map_err(|error| refusal(error, &parent))?
+            }
+        };
+        let address = Path::object(&id);
+        let _keeps_alive = AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), address.clone())));
+        Ok(Self { client, address, target, part_attributes, ranges, _keeps_alive })
+    }
+
+    pub async fn finished(&self, window: Range<u64>) -> Result<HashSet<u64>> {
+        if self.client.exists(&self.joined(window.start)).await? {
+            return Ok(window.collect());
+        }
+        let directory = self.window(window.start);
+        self.client.create("map_node", &directory, Map::new(), Placement::KEEP_EXISTING).await?;
+        let names = self.client.list(&directory, &[]).await?;
+        Ok(names.iter().filter_map(|(name, _)| name.to_str().ok()?.parse().ok()).collect())
+    }
+
+    pub async fn write(&self, index: u64, payload: Payload) -> Result<()> {
+        let (part, kind) = (self.part(index), &self.target.kind);
+        let transaction = self.client.start_transaction("stage a range").await?;
+        let stored = async {
+            transaction.create(kind.type_name(), &part, self.part_attributes.clone(), Placement::REPLACE).await?;
+            upload(&transaction, &RichPath::from(&part), &self.target, payload.blocks).await?;
+            check_length(&transaction, &part, kind, payload.count.settled()?).await
+        };
+        transaction.finish(stored.await).await
+    }
+
+    /// Joins a window's ranges into one node, unless the window is the only one.
+    pub async fn seal(&self, window: Range<u64>) -> Result<()> {
+        let (joined, kind) = (self.joined(window.start), &self.target.kind);
+        if self.ranges <= WINDOW || self.client.exists(&joined).await? {
+            return Ok(());
+        }
+        let directory = self.window(window.start);
+        let (parts, length) = self.contents(&directory, window.end - window.start).await?;
+        let transaction = self.client.start_transaction("join staged ranges").await?;
+        let stored = async {
+            transaction.create(kind.type_name(), &joined, self.part_attributes.clone(), Placement::NEW).await?;
+            transaction.concatenate(&parts, &RichPath::from(&joined)).await?;
+            check_length(&transaction, &joined, kind, length).await?;
+            transaction.remove(&directory).await
+        };
+        transaction.finish(stored.await).await
+    }
+
+    /// Links all staged chunks into the claimed node, and gives the number of their rows or bytes.
+    pub async fn concatenate_into(&self, claim: &Claim) -> Result<u64> {
+        let (parts, length) = match self.ranges {
+            ..=WINDOW => self.contents(&self.window(0), self.ranges).await?,
+            _ => self.contents(&self.address, self.ranges.div_ceil(WINDOW)).await?,
+        };
+        for (index, group) in parts.chunks(WINDOW as usize).enumerate() {
+            let destination = RichPath::from(&claim.address).with("append", self.target.append || index > 0);
+            claim.transaction.concatenate(group, &destination).await?;
+        }
+        Ok(length)
+    }
+
+    /// In the claim's transaction, so that the ranges go only when they are published.
+    pub async fn remove(&self, claim: &Claim) -> Result<()> {
+        claim.transaction.remove(&self.address).await
+    }
+
+    /// The nodes in `directory`, in order, and their length together.
+    async fn contents(&self, directory: &Path, expected: u64) -> Result<(Vec<Path>, u64)> {
+        let key = self.target.kind.length_attribute();
+        let listing = self.client.list(directory, &[key]).await?;
+        let lengths: Vec<_> = listing.iter().filter_map(|(_, attributes)| attributes.get(key)?.as_u64()).collect();
+        if lengths.len() as u64 != expected || listing.len() != lengths.len() {
+            return Err(Error::failed(format!("the staging directory holds {} parts, not {expected}", listing.len()))
+                .with_hint(format!(
+                    "something else changed it; remove the {PREFIX}* directory beside the destination"
+                )));
+        }
+        Ok((listing.iter().map(|(name, _)| directory.child(name)).collect(), lengths.iter().sum()))
+    }
+
+    fn window(&self, index: u64) -> Path {
+        self.address.child(format!("{:09}", index / WINDOW))
+    }
+
+    fn joined(&self, index: u64) -> Path {
+        self.address.child(format!("{:09}.joined", index / WINDOW))
+    }
+
+    fn part(&self, index: u64) -> Path {
+        self.window(index).child(format!("{index:012}"))
+    }
+}
+
+async fn is_owner(client: &Client, attributes: &Map) -> Result<bool> {
+    Ok(attributes.get("owner") == Some(&client.current_user().await?.into()))
+}
+
+fn refusal(error: Error, parent: &Path) -> Error {
+    if !error.has_code(code::ACCESS_DENIED) {
+        return error;
+    }
+    error.context("cannot stage the data beside its destination").with_hint(format!(
+        "that needs `write` and `remove` on {parent}, and `administer` too if the destination is less readable than \
+         it; a `range_size` larger than the data needs no staging, but gives up parallelism and resuming"
+    ))
+}
+
+/// Access to a directory's children does not postpone its expiry.
+async fn keep_alive(client: Client, directory: Path) {
+    loop {
+        tokio::time::sleep(TOUCH_EVERY).await;
+        if let Err(error) = client.get(&directory.attribute(PURPOSE_ATTRIBUTE)).await {
+            tracing::debug!("{error}");
+        }
+    }
+}
