@@ -1,1 +1,48 @@
-//! Typed specs, the planner and the operations.
+//! The typed specs, and a module for each operation.
+//!
+//! A [`Spec`] is checked without any I/O. Its [`Operation`] then runs in a [`Job`], which connects to clusters and
+//! holds the run's budget and progress. An operation picks sources and sinks, and leaves the rest to the engine.
+
+mod job;
+pub mod paths;
+mod remote_copy;
+mod scheduler;
+pub mod schemas;
+pub mod spec;
+pub mod transforms;
+
+use ytferry_engine::Result;
+use ytferry_model::yson::ShapeError;
+
+pub use job::{Job, LocalCluster, PlannedWrite};
+pub use spec::Spec;
+
+use crate::spec::Keys;
+
+pub enum Operation {
+    RemoteCopy(Box<remote_copy::CopySpec>),
+}
+
+impl Operation {
+    const NAMES: &[&str] = &["remote_copy"];
+
+    fn new(name: &str, keys: Keys) -> Result<Self> {
+        Ok(match name {
+            "remote_copy" => Self::RemoteCopy(remote_copy::CopySpec::new(keys)?.into()),
+            _ => return Err(ShapeError::unknown("type", name, Self::NAMES).into()),
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::RemoteCopy(_) => "remote_copy",
+        }
+    }
+
+    /// Dropping the future stops the work and aborts what it had open.
+    pub async fn run(&self, job: &Job) -> Result<()> {
+        match self {
+            Self::RemoteCopy(spec) => remote_copy::run(job, spec).await,
+        }
+    }
+}

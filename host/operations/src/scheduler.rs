@@ -1,0 +1,115 @@
+//! Runs one of the cluster's own operations to its end.
+
+use std::time::{Duration, Instant};
+
+use ytferry_engine::{Error, Fault, Progress, Result, cleanup};
+use ytferry_model::yson::{Map, Node};
+use ytferry_yt::{Client, error_from_report};
+
+/// ytferry adds this to RemoteCopy's spec, so it is not the user's mistake when an older cluster does not know it.
+pub const COPY_CODECS_OPTION: &str = "force_copy_system_attributes";
+
+const FIRST_POLL: Duration = Duration::from_millis(5);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+const LOG_EVERY: Duration = Duration::from_secs(5);
+const JOB_ERRORS_SHOWN: i64 = 3;
+const POOL_RULE: &str = "must have small enough specified resource limits";
+
+/// Runs in `client`'s transaction. With the input's size in `bytes`, its jobs move the progress bar.
+///
+/// Dropping the future aborts the operation.
+pub async fn run(client: &Client, kind: &str, spec: Map, progress: &Progress, bytes: Option<u64>) -> Result<()> {
+    let pool = spec.get("pool").and_then(Node::as_str).map(str::to_owned);
+    let id = client.start_operation(kind, spec).await.map_err(|error| explain(error, pool.as_deref()))?;
+    tracing::info!("started the {kind} operation {id} on {}", client.name());
+    let mut running = AbortOnDrop { client: client.clone(), id: Some(id.clone()) };
+
+    let (mut pause, mut logged) = (FIRST_POLL, Instant::now());
+    let operation = loop {
+        let operation =
+            client.get_operation(&id, &["state", "brief_progress", "suspended", "result", "unrecognized_spec"]).await?;
+        let state = operation.get("state").and_then(Node::as_str).unwrap_or("starting");
+        if ["completed", "failed", "aborted"].contains(&state) {
+            break operation;
+        }
+        let jobs =
+            |key| operation.get("brief_progress").and_then(|brief| brief.get("jobs")?.get(key)?.as_u64()).unwrap_or(0);
+        if let Some(bytes) = bytes {
+            progress.set_position(bytes / jobs("total").max(1) * jobs("completed"), bytes);
+        }
+        if logged.elapsed() >= LOG_EVERY {
+            let state =
+                if operation.get("suspended").and_then(Node::as_bool) == Some(true) { "suspended" } else { state };
+            tracing::info!(
+                "{state}: {} of {} jobs completed, {} failed",
+                jobs("completed"),
+                jobs("total"),
+                jobs("failed")
+            );
+            logged = Instant::now();
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 3 / 2).min(SLOWEST_POLL);
+    };
+    running.id = None;
+
+    let ignored = operation.get("unrecognized_spec").and_then(Node::as_map).into_iter().flat_map(Map::keys);
+    for key in ignored.filter(|key| *key != COPY_CODECS_OPTION) {
+        progress.note(format!("{} does not know the operation option `{key}`, and ignored it", client.name()));
+    }
+    match operation.get("state").and_then(Node::as_str) {
+        Some("completed") => Ok(()),
+        state => {
+            let error = failure(client, &id, &operation).await;
+            Err(explain(error, pool.as_deref())
+                .context(format!("the {kind} operation {id} {}", state.unwrap_or_default())))
+        }
+    }
+}
+
+/// The operation's own error, with those of its jobs.
+async fn failure(client: &Client, id: &str, operation: &Map) -> Error {
+    let report = operation.get("result").and_then(|result| result.get("error"));
+    let mut error = report.map_or_else(|| Error::failed("it gave no reason"), error_from_report);
+    // Jobs are forgotten soon after the end, which must not hide the error that is at hand.
+    for job in client.list_jobs(id, "failed", JOB_ERRORS_SHOWN).await.unwrap_or_default() {
+        let Some(cause) = job.get("error").map(error_from_report) else { continue };
+        if !error.message.contains(&cause.message) {
+            let address = job.get("address").and_then(Node::as_str).unwrap_or("a node");
+            error.message += &format!("; a job on {address}: {cause}");
+        }
+    }
+    // The scheduler has made its own retries.
+    if error.fault == Fault::Transient { error.with_fault(Fault::Final) } else { error }
+}
+
+fn explain(error: Error, pool: Option<&str>) -> Error {
+    if error.message.contains(POOL_RULE) {
+        let pool = pool.unwrap_or("POOL");
+        return error.with_hint(format!(
+            "this cluster runs RemoteCopy only in a pool with a user_slots limit, and one in the spec does not count: \
+             name such a pool in `pool`, have `yt set //sys/pools/{pool}/@resource_limits '{{user_slots=1000}}'` run, \
+             or use `route = relay`"
+        ));
+    }
+    if error.message.contains("schema differs") {
+        return error.with_hint("`schema_inference_mode = from_input` replaces the output's schema with the input's");
+    }
+    error
+}
+
+struct AbortOnDrop {
+    client: Client,
+    id: Option<String>,
+}
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        let (client, Some(id)) = (self.client.clone(), self.id.take()) else { return };
+        cleanup::spawn(async move {
+            if let Err(error) = client.abort_operation(&id, "ytferry was stopped").await {
+                tracing::warn!("the operation {id} could not be aborted, and ends with its transaction: {error}");
+            }
+        });
+    }
+}
