@@ -78,15 +78,10 @@ fn create_directories(directory: &Path) -> io::Result<()> {
     }
 }
 
-fn unfinished_prefix(path: &Path) -> String {
-    format!(".{}-", &version(path.file_name().unwrap_or_default().as_encoded_bytes()).0[..16])
-}
-
 fn begin(path: &Path) -> io::Result<NamedTempFile> {
     let create = || {
         create_directories(directory_of(path))?;
         tempfile::Builder::new()
-            .prefix(&unfinished_prefix(path))
             .suffix(UNFINISHED_SUFFIX)
             .permissions(fs::Permissions::from_mode(0o666))
             .tempfile_in(directory_of(path))
@@ -127,11 +122,19 @@ fn scan(directory: &Path, unvisited: &mut Vec<String>) -> io::Result<Vec<Entry>>
         let key = child.path().into_os_string().into_string().map_err(not_text)?;
         if child.file_type()?.is_dir() {
             unvisited.push(key);
-        } else if !key.ends_with(UNFINISHED_SUFFIX) {
+        } else {
             files.extend(if_present(fs::metadata(&key))?.filter(Metadata::is_file).map(|file| entry(key, &file)));
         }
     }
     Ok(files)
+}
+
+fn files_below(directory: &str) -> BoxStream<'static, Result<Entry>> {
+    let next = |mut unvisited: Vec<String>| async move {
+        let Some(directory) = unvisited.pop() else { return Ok::<_, Error>(None) };
+        blocking(&directory, move |path| Ok(Some((stream::iter(scan(path, &mut unvisited)?).map(Ok), unvisited)))).await
+    };
+    stream::try_unfold(vec![directory.to_owned()], next).try_flatten().boxed()
 }
 
 /// Removes the directories that only an archive's own objects had needed.
@@ -185,31 +188,20 @@ impl Store for Local {
     }
 
     fn list(&self, directory: &str) -> BoxStream<'_, Result<Entry>> {
-        let next = |mut unvisited: Vec<String>| async move {
-            let Some(directory) = unvisited.pop() else { return Ok::<_, Error>(None) };
-            blocking(&directory, move |path| Ok(Some((scan(path, &mut unvisited)?, unvisited)))).await
-        };
-        stream::try_unfold(vec![directory.to_owned()], next)
-            .map_ok(|files| stream::iter(files).map(Ok))
-            .try_flatten()
-            .boxed()
+        files_below(directory).try_filter(|file| std::future::ready(!file.key.ends_with(UNFINISHED_SUFFIX))).boxed()
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
         blocking(key, |path| if_present(fs::remove_file(path)).map(|_| remove_empty_directories(path))).await
     }
 
-    async fn discard_uploads(&self, key: &str) -> Result<()> {
-        let discard = |path: &Path| {
-            for sibling in if_present(fs::read_dir(directory_of(path)))?.into_iter().flatten() {
-                let sibling = sibling?;
-                let name = sibling.file_name().to_string_lossy().into_owned();
-                if name.starts_with(&unfinished_prefix(path)) && name.ends_with(UNFINISHED_SUFFIX) {
-                    if_present(fs::remove_file(sibling.path()))?;
-                }
+    async fn discard_uploads(&self, directory: &str, mark: &str) -> Result<()> {
+        let mut files = files_below(directory);
+        while let Some(file) = files.try_next().await? {
+            if file.key.ends_with(UNFINISHED_SUFFIX) && file.key.contains(mark) {
+                self.delete(&file.key).await?;
             }
-            Ok(())
-        };
-        blocking(key, discard).await
+        }
+        Ok(())
     }
 }

@@ -93,8 +93,8 @@ pub trait Store: Send + Sync {
     /// A missing object is no error.
     async fn delete(&self, key: &str) -> Result<()>;
 
-    /// Frees what killed processes had begun to upload to `key`. Nobody may be writing it.
-    async fn discard_uploads(&self, key: &str) -> Result<()>;
+    /// Frees the uploads that a killed process had begun below `directory/`, to keys that contain `mark`.
+    async fn discard_uploads(&self, directory: &str, mark: &str) -> Result<()>;
 }
 
 /// An object, or a directory of objects.
@@ -138,7 +138,7 @@ fn missing() -> Error {
     Error::failed("there is no such object")
 }
 
-async fn collect(mut content: ByteStream) -> Result<Bytes> {
+pub(crate) async fn collect(mut content: ByteStream) -> Result<Bytes> {
     let mut whole = Vec::new();
     while let Some(piece) = content.try_next().await? {
         if whole.len() + piece.len() > LARGEST_WHOLE_OBJECT {

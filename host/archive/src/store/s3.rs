@@ -173,13 +173,13 @@ impl Store for S3 {
         self.retry.run(|_| async { self.unless_absent(key, request.clone().send().await) }).await.map(drop)
     }
 
-    async fn discard_uploads(&self, key: &str) -> Result<()> {
-        let request = self.client.list_multipart_uploads().bucket(&self.bucket).prefix(key);
-        let page = self.retry.run(|_| async { self.checked(key, request.clone().send().await) }).await?;
-        for id in
-            page.uploads().iter().filter(|upload| upload.key() == Some(key)).filter_map(|upload| upload.upload_id())
-        {
-            multipart::abort(self, key, id).await?;
+    async fn discard_uploads(&self, directory: &str, mark: &str) -> Result<()> {
+        let request = self.client.list_multipart_uploads().bucket(&self.bucket).prefix(directory);
+        let page = self.checked(directory, request.send().await)?;
+        for (key, id) in page.uploads().iter().filter_map(|upload| upload.key().zip(upload.upload_id())) {
+            if key.contains(mark) {
+                multipart::abort(self, key, id).await?;
+            }
         }
         Ok(())
     }
