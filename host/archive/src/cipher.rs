@@ -64,9 +64,13 @@ impl Cipher {
 
     /// Takes tens of milliseconds, so it runs off the I/O threads.
     async fn derive(&self, header: &[u8]) -> Result<Material> {
-        let salt = header.get(..HEADER_BYTES).and_then(|header| header.strip_prefix(MAGIC)).ok_or_else(undecryptable)?;
+        let salt =
+            header.get(..HEADER_BYTES).and_then(|header| header.strip_prefix(MAGIC)).ok_or_else(undecryptable)?;
         let (password, salt) = (self.password.clone(), salt.to_vec());
-        Ok(tokio::task::spawn_blocking(move || Material(pbkdf2::pbkdf2_hmac_array::<Sha256, 48>(&password, &salt, ROUNDS))).await?)
+        Ok(tokio::task::spawn_blocking(move || {
+            Material(pbkdf2::pbkdf2_hmac_array::<Sha256, 48>(&password, &salt, ROUNDS))
+        })
+        .await?)
     }
 
     /// The salt fixes the initialisation vector, so each object has its own.
@@ -112,7 +116,8 @@ impl Cipher {
         let (mut payload, material) = self.fresh().await?;
         payload.extend(material.start::<Encryptor>()?.encrypt_padded_vec::<Pkcs7>(plain));
         let hmac = hex::encode(material.authenticator(&payload)?.finalize().into_bytes());
-        serde_json::to_vec(&Envelope { format: ENVELOPE.into(), hmac, payload: STANDARD.encode(payload) }).map_err(Error::failed)
+        serde_json::to_vec(&Envelope { format: ENVELOPE.into(), hmac, payload: STANDARD.encode(payload) })
+            .map_err(Error::failed)
     }
 
     pub(crate) async fn open(&self, envelope: &Envelope) -> Result<Vec<u8>> {
@@ -123,7 +128,10 @@ impl Cipher {
             Error::failed("the password is wrong, or the manifest has been altered")
                 .with_hint("use the password that the archive was written with; a new password needs a new prefix")
         })?;
-        material.start::<Decryptor>()?.decrypt_padded_vec::<Pkcs7>(&payload[HEADER_BYTES..]).map_err(|_| undecryptable())
+        material
+            .start::<Decryptor>()?
+            .decrypt_padded_vec::<Pkcs7>(&payload[HEADER_BYTES..])
+            .map_err(|_| undecryptable())
     }
 }
 

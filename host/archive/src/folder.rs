@@ -87,7 +87,8 @@ impl Folder {
         let mut extension = manifest.source.extension.clone();
         if extension.is_none() && contents.objects.contains_key(&manifest.generation.annex()) {
             let annex: Option<Extension> = self.record(&manifest.generation.annex()).await?;
-            extension = annex.filter(|annex| annex.version == EXTENSION_VERSION && annex.checksum == manifest.checksum(annex));
+            extension =
+                annex.filter(|annex| annex.version == EXTENSION_VERSION && annex.checksum == manifest.checksum(annex));
         }
         let time = extension.as_ref().map_or(modified, |extension| extension.time);
         Ok(Some(Archived { manifest, extension, time, stored, version }))

@@ -88,7 +88,8 @@ impl Unpacker {
                 }
                 // No frame that we would relay is this long, so the decoder can say what is wrong.
                 _ if unsuited || self.unread.len() as u64 > 2 * LARGEST_RELAYED_FRAME => {
-                    self.decoding = Some(Decoding { decoder: Decoder::new()?, inside_frame: true, may_hold_output: false });
+                    self.decoding =
+                        Some(Decoding { decoder: Decoder::new()?, inside_frame: true, may_hold_output: false });
                     break;
                 }
                 _ => break,
@@ -104,7 +105,8 @@ impl Unpacker {
             let (mut input, mut output) = (InBuffer::around(&unread), OutBuffer::around(&mut plain));
             while output.pos() < output.capacity() && (input.pos() < unread.len() || decoding.may_hold_output) {
                 let wanted = decoding.decoder.run(&mut input, &mut output);
-                decoding.inside_frame = wanted.map_err(|error| Error::failed(format!("the part is damaged: {error}")))? != 0;
+                decoding.inside_frame =
+                    wanted.map_err(|error| Error::failed(format!("the part is damaged: {error}")))? != 0;
                 decoding.may_hold_output = decoding.inside_frame && output.pos() == output.capacity();
             }
             unread.advance(input.pos());

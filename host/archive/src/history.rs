@@ -25,7 +25,11 @@ impl PastVersion {
     pub(crate) fn parse(name: &str) -> Option<Self> {
         let (from, rest) = name.strip_prefix(names::HISTORY)?.strip_suffix(".json")?.split_once('-')?;
         let (until, generation) = rest.split_once('-')?;
-        Some(Self { from: from.parse().ok()?, until: until.parse().ok()?, generation: generation.to_owned().try_into().ok()? })
+        Some(Self {
+            from: from.parse().ok()?,
+            until: until.parse().ok()?,
+            generation: generation.to_owned().try_into().ok()?,
+        })
     }
 }
 
@@ -52,8 +56,10 @@ pub fn as_of<'a>(contents: &'a Contents, current: &Archived, time: i64) -> Resul
             return Ok(Choice::Absent);
         }
         None => {
-            return Err(Error::failed("its version of that time has been pruned, or was replaced by a tool that keeps none")
-                .with_hint("`ytferry archive list` shows the versions that remain"));
+            return Err(Error::failed(
+                "its version of that time has been pruned, or was replaced by a tool that keeps none",
+            )
+            .with_hint("`ytferry archive list` shows the versions that remain"));
         }
     };
     Ok(if is_deleted(contents, from, time) { Choice::Absent } else { choice })
@@ -89,8 +95,11 @@ pub struct Pruning {
 impl Pruning {
     /// `live` holds the generations of the node's manifests.
     pub fn plan(contents: &Contents, live: &[Generation], horizon: i64) -> Self {
-        let (versions, kept): (Vec<_>, Vec<_>) = contents.history.iter().cloned().partition(|past| past.until <= horizon);
-        let unneeded = |generation: &Generation| !live.contains(generation) && kept.iter().all(|past| past.generation != *generation);
+        let (versions, kept): (Vec<_>, Vec<_>) =
+            contents.history.iter().cloned().partition(|past| past.until <= horizon);
+        let unneeded = |generation: &Generation| {
+            !live.contains(generation) && kept.iter().all(|past| past.generation != *generation)
+        };
         Self { generations: versions.iter().map(|past| past.generation.clone()).filter(unneeded).collect(), versions }
     }
 }

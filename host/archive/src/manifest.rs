@@ -117,7 +117,9 @@ impl Kind {
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Table, Self::File, Self::Document, Self::MapNode, Self::Link].into_iter().find(|kind| kind.name() == name)
+        [Self::Table, Self::File, Self::Document, Self::MapNode, Self::Link]
+            .into_iter()
+            .find(|kind| kind.name() == name)
     }
 
     pub(crate) fn encoding(self, format: Option<&TableFormat>) -> Value {
@@ -202,12 +204,14 @@ impl Manifest {
 
     fn fault(&self) -> Option<&'static str> {
         let folder = self.attributes.key.strip_suffix(&self.attributes_name());
-        let stays_inside = |(name, object): (String, &ObjectRef)| folder.is_some() && object.key.strip_suffix(&name) == folder;
+        let stays_inside =
+            |(name, object): (String, &ObjectRef)| folder.is_some() && object.key.strip_suffix(&name) == folder;
         let is_hashed = |(_, object): (String, &ObjectRef)| {
             let plaintext = [object.plaintext_size.is_some(), object.plaintext_sha256.is_some()];
             is_hex(&object.sha256, 64) && plaintext == [self.encryption.is_some(); 2]
         };
-        let end = self.parts.iter().try_fold(0, |end, part| (part.start == end && part.stop > end).then_some(part.stop));
+        let end =
+            self.parts.iter().try_fold(0, |end, part| (part.start == end && part.stop > end).then_some(part.stop));
         let (length, part_count_fits) = match self.kind {
             Kind::Table => (self.row_count, true),
             Kind::File => (self.data_size, true),
@@ -227,7 +231,10 @@ impl Manifest {
                 (self.kind == Kind::Link) == extension.is_some_and(|extension| extension.link_target.is_some()),
                 "only a link has a target, and every link has one",
             ),
-            (extension.is_none_or(|extension| extension.checksum == self.checksum(extension)), "its checksum does not match"),
+            (
+                extension.is_none_or(|extension| extension.checksum == self.checksum(extension)),
+                "its checksum does not match",
+            ),
         ];
         checks.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)
     }

@@ -40,7 +40,9 @@ fn verified(content: ByteStream, size: u64, sha256: String) -> ByteStream {
     let content = tally.watch(content);
     let verdict = async move {
         match tally.total() {
-            (found, _) if found != size => Some(Err(Error::failed(format!("it holds {found} bytes instead of {size}")))),
+            (found, _) if found != size => {
+                Some(Err(Error::failed(format!("it holds {found} bytes instead of {size}"))))
+            }
             (_, found) if found != sha256 => Some(Err(Error::failed("its SHA-256 is not the one in the manifest"))),
             _ => None,
         }
@@ -61,7 +63,10 @@ impl Folder {
         if outcome == Outcome::Refused {
             // It is our own if only the store's answer was lost.
             let present = verified(place.store.read(&place.key, None).await?, size, sha256.clone());
-            present.try_for_each(|_| async { Ok(()) }).await.context(format!("another export wrote {}", place.url()))?;
+            present
+                .try_for_each(|_| async { Ok(()) })
+                .await
+                .context(format!("another export wrote {}", place.url()))?;
         }
         let (plaintext_size, plaintext_sha256) = self.cipher.as_ref().map(|_| plain.total()).unzip();
         Ok(ObjectRef { key: self.recorded_key(name), size, sha256, plaintext_size, plaintext_sha256 })
@@ -74,7 +79,8 @@ impl Folder {
         let locate = move |error: Error| if error.message.contains(&url) { error } else { error.context(&url) };
         let mut content = verified(place.store.read(&place.key, None).await?, object.size, object.sha256.clone());
         if let (Some(cipher), Some(size)) = (&self.cipher, object.plaintext_size) {
-            content = verified(cipher.decrypt(content).await.map_err(&locate)?, size, object.content_sha256().to_owned());
+            content =
+                verified(cipher.decrypt(content).await.map_err(&locate)?, size, object.content_sha256().to_owned());
         }
         Ok(content.map_err(locate).boxed())
     }
@@ -82,7 +88,8 @@ impl Folder {
     pub async fn read_attributes(&self, manifest: &Manifest, retry: &Retry) -> Result<Map> {
         let name = &manifest.attributes_name();
         let bytes = retry.run(|_| async { collect(self.read_object(name, &manifest.attributes).await?).await }).await?;
-        yson::parse(bytes).and_then(|node| node.into_map().ok_or_else(|| yson::SyntaxError::new(0, "it is not a map")))
+        yson::parse(bytes)
+            .and_then(|node| node.into_map().ok_or_else(|| yson::SyntaxError::new(0, "it is not a map")))
             .with_context(|| self.location.join(name).url())
     }
 

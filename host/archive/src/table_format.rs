@@ -60,11 +60,15 @@ impl TableFormat {
     pub(crate) fn is_valid(&self) -> bool {
         let is_column = |child: &&Value| {
             let name = child["name"].as_str().filter(|name| fits_skiff(name));
-            let shapes = |name| WIRE_TYPES.iter().flat_map(move |wire| [true, false].map(|optional| field(name, wire, optional)));
+            let shapes = |name| {
+                WIRE_TYPES.iter().flat_map(move |wire| [true, false].map(|optional| field(name, wire, optional)))
+            };
             name.is_some_and(|name| shapes(name).any(|shape| shape == **child))
         };
         let children = self.attributes["table_skiff_schemas"][0]["children"].as_array();
-        *self == children.map_or_else(Self::yson, |children| Self::skiff(children.iter().filter(is_column).cloned().collect()))
+        *self
+            == children
+                .map_or_else(Self::yson, |children| Self::skiff(children.iter().filter(is_column).cloned().collect()))
     }
 
     /// As the API takes it.

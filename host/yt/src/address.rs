@@ -42,7 +42,7 @@ impl Address {
 
     /// Whether a token meant for this address may go to `other`: the same machine, a host in the same domain or in
     /// one of `trusted_domains`, and never from TLS to plain HTTP.
-    pub(crate) fn vouches_for(&self, other: &Self, trusted_domains: &[String]) -> bool {
+    pub fn vouches_for(&self, other: &Self, trusted_domains: &[String]) -> bool {
         if self.is_secure() && !other.is_secure() {
             return false;
         }
