@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use http::StatusCode;
 use http::header::CONTENT_ENCODING;
 use tokio::time::Instant;
@@ -70,6 +70,9 @@ impl Client {
         } else {
             ("identity", block::decoded(blocks))
         };
+        // A proxy that refuses a write answers and hangs up. Yielding lets the connection see the answer before its
+        // next write fails; if the write still comes first, the error is transient and a retry gets the answer.
+        let pieces = pieces.then(|piece| tokio::task::yield_now().map(|()| piece)).boxed();
         let request = heavy_request(connection, &host, command).header(CONTENT_ENCODING, encoding);
         let body = reqwest::Body::wrap_stream(watch.clone().body(pieces, compressed.then(container::terminator)));
         let response = hosts.send(&host, request.body(body)).await?;

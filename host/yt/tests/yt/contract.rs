@@ -38,7 +38,8 @@ impl Bench {
     }
 
     async fn table(&self, name: &str, rows: &str) -> Path {
-        let (path, schema) = (self.home.child(name), yson::parse("[{name=k;type=int64;sort_order=ascending}]").unwrap());
+        let (path, schema) =
+            (self.home.child(name), yson::parse("[{name=k;type=int64;sort_order=ascending}]").unwrap());
         self.client.create("table", &path, map! { "schema" => schema }, Placement::REPLACE).await.unwrap();
         self.client.write_table(&(&path).into(), &"yson".into(), block::once(rows.to_owned())).await.unwrap();
         path
@@ -62,7 +63,9 @@ async fn nodes_and_attributes_keep_awkward_names() {
     assert_eq!(client.get(&node).await.unwrap(), value);
     assert_eq!(client.attributes(&node, &[name, "absent"]).await.unwrap(), map! { name => 7 });
     assert_eq!(client.list(home, &["id"]).await.unwrap(), [(name.into(), map! { "id" => id.as_str() })]);
-    assert!(client.create("document", &node, map! {}, Placement::NEW).await.unwrap_err().has_code(code::ALREADY_EXISTS));
+    assert!(
+        client.create("document", &node, map! {}, Placement::NEW).await.unwrap_err().has_code(code::ALREADY_EXISTS)
+    );
     assert_eq!(client.create("document", &node, map! {}, Placement::KEEP_EXISTING).await.unwrap(), id);
 
     let (copy, moved, link) = (home.child("deep").child("copy"), home.child("moved"), home.child("link"));
@@ -134,16 +137,21 @@ async fn a_write_that_breaks_off_or_is_refused_leaves_the_table() {
     let bench = Bench::new().await;
     for (name, compressed) in [("plain", false), ("frames", true)] {
         let table = bench.table(name, "{k=1};").await;
-        let failure = stream::once(tokio::time::sleep(Duration::from_millis(200))).map(|()| Err(Error::failed("broke")));
+        let failure =
+            stream::once(tokio::time::sleep(Duration::from_millis(200))).map(|()| Err(Error::failed("broke")));
         let mut blocks = block::once("{k=2};").chain(failure).boxed();
         if compressed {
             blocks = block::compressed(blocks, 1).map(|frames| frames.map(block::Block::Zstd)).boxed();
         }
-        assert_eq!(bench.client.write_table(&(&table).into(), &"yson".into(), blocks).await.unwrap_err().message, "broke");
+        assert_eq!(
+            bench.client.write_table(&(&table).into(), &"yson".into(), blocks).await.unwrap_err().message,
+            "broke"
+        );
         assert_eq!(keys(&bench.client, &table).await, [1]);
     }
     let table = bench.table("unsorted", "{k=1};").await;
-    let error = bench.client.write_table(&(&table).into(), &"yson".into(), block::once("{k=3};{k=2};")).await.unwrap_err();
+    let error =
+        bench.client.write_table(&(&table).into(), &"yson".into(), block::once("{k=3};{k=2};")).await.unwrap_err();
     assert!(error.has_code(301) && error.fault == Fault::Final, "{error:?}");
     assert_eq!(keys(&bench.client, &table).await, [1]);
 }

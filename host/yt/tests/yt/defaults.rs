@@ -12,7 +12,9 @@ fn load(config: &str, token_file: Option<&str>, variables: &[(&str, &str)]) -> R
     std::fs::write(home.path().join(".yt/config"), config).unwrap();
     token_file.inspect(|token| std::fs::write(home.path().join(".yt/token"), token).unwrap());
     let home = [("HOME", home.path().to_str().unwrap())];
-    Defaults::load(&|name| variables.iter().chain(&home).find(|(key, _)| *key == name).map(|(_, value)| (*value).into()))
+    Defaults::load(&|name| {
+        variables.iter().chain(&home).find(|(key, _)| *key == name).map(|(_, value)| (*value).into())
+    })
 }
 
 fn token(defaults: Result<Defaults>) -> Option<String> {
@@ -50,9 +52,15 @@ fn profiles_aliases_and_suffixes_shape_the_address() {
 
 #[test]
 fn a_configuration_may_be_json_and_a_broken_one_is_not_quoted() {
-    assert_eq!(token(load(r#"{"token": "j", "token_path": null}"#, None, &[("YT_CONFIG_FORMAT", "json")])).unwrap(), "j");
+    assert_eq!(
+        token(load(r#"{"token": "j", "token_path": null}"#, None, &[("YT_CONFIG_FORMAT", "json")])).unwrap(),
+        "j"
+    );
     let error = load("{\ntoken=hunter2 hunter2}", None, &[]).unwrap_err();
-    assert!(error.fault == Fault::Spec && error.message.contains("line 2") && !error.message.contains("hunter2"), "{error}");
+    assert!(
+        error.fault == Fault::Spec && error.message.contains("line 2") && !error.message.contains("hunter2"),
+        "{error}"
+    );
 }
 
 #[test]
@@ -78,6 +86,10 @@ fn the_token_follows_a_proxy_only_within_its_domain() {
         ("192.0.2.1", "192.0.2.2", false),
         ("localhost:80", "127.0.0.1:81", true),
     ] {
-        assert_eq!(proxy.parse::<Address>().unwrap().vouches_for(&other.parse().unwrap(), &trusted), allowed, "{other}");
+        assert_eq!(
+            proxy.parse::<Address>().unwrap().vouches_for(&other.parse().unwrap(), &trusted),
+            allowed,
+            "{other}"
+        );
     }
 }

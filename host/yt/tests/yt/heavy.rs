@@ -95,7 +95,8 @@ async fn a_slow_source_is_not_blamed_on_the_proxy() {
 async fn a_failing_source_breaks_the_write_off_and_is_the_error() {
     for start in [rows(), block::once(ROW)] {
         let server = Server::new(|_, _| refusal(400, 1, "Unexpected end"));
-        let failure = stream::once(tokio::time::sleep(Duration::from_millis(100))).map(|()| Err(Error::failed("source broke")));
+        let failure =
+            stream::once(tokio::time::sleep(Duration::from_millis(100))).map(|()| Err(Error::failed("source broke")));
         let error = write(&server.client(), start.chain(failure).boxed()).await.unwrap_err();
         assert_eq!((error.message.as_str(), error.fault), ("source broke", Fault::Final));
         let request = &server.wait_for(1).await[0];
@@ -108,7 +109,8 @@ async fn an_early_refusal_is_reported_rather_than_the_broken_pipe() {
     let server = Server::with(Setup { hasty: true, ..Setup::default() }, |_, _| refusal(400, 307, "Schema violation"));
     let (client, piece) = (server.client(), Bytes::from(vec![b' '; 1 << 16]));
     for _ in 0..20 {
-        let error = write(&client, stream::repeat(Ok(Block::Plain(piece.clone()))).boxed()).await.unwrap_err();
+        let attempt = |_| write(&client, stream::repeat(Ok(Block::Plain(piece.clone()))).boxed());
+        let error = client.options().retry.run(attempt).await.unwrap_err();
         assert!(error.has_code(307), "{error}");
     }
 }
@@ -125,7 +127,9 @@ async fn a_proxy_without_zstd_gets_and_gives_plain_bytes() {
 
 #[tokio::test]
 async fn a_write_refused_for_its_encoding_goes_plain_on_the_next_attempt() {
-    let server = Server::new(|request, _| reply(if request.header("content-encoding") == "identity" { 200 } else { 415 }, &[], ""));
+    let server = Server::new(|request, _| {
+        reply(if request.header("content-encoding") == "identity" { 200 } else { 415 }, &[], "")
+    });
     let client = server.client();
     assert_eq!(write(&client, rows()).await.unwrap_err().fault, Fault::Transient);
     write(&client, rows()).await.unwrap();

@@ -38,7 +38,10 @@ async fn a_mutation_whose_reply_is_lost_is_replayed_under_its_id() {
     let seen = server.seen();
     assert!(seen[0].parameter("mutation_id").as_str().is_some());
     assert!(seen.iter().all(|request| request.parameter("mutation_id") == seen[0].parameter("mutation_id")));
-    assert_eq!(seen.iter().map(|request| request.parameter("retry").as_bool().unwrap()).collect::<Vec<_>>(), [false, true, true]);
+    assert_eq!(
+        seen.iter().map(|request| request.parameter("retry").as_bool().unwrap()).collect::<Vec<_>>(),
+        [false, true, true]
+    );
     assert_eq!(seen[0].header("authorization"), format!("OAuth {TOKEN}"));
 }
 
@@ -60,7 +63,11 @@ async fn concurrent_commands_share_a_batch_and_each_gets_its_own_answer() {
     }
     let seen = server.seen();
     assert_eq!(seen.iter().map(|request| request.name.as_str()).collect::<Vec<_>>(), ["get", "execute_batch"]);
-    assert!(parts(&seen[1]).iter().all(|part| part.get("parameters").unwrap().get("transaction_id") == Some(&"a-b-c-d".into())));
+    assert!(
+        parts(&seen[1])
+            .iter()
+            .all(|part| part.get("parameters").unwrap().get("transaction_id") == Some(&"a-b-c-d".into()))
+    );
 }
 
 #[tokio::test]
@@ -83,7 +90,9 @@ async fn a_repeated_batch_keeps_its_id_and_places_but_not_the_parts_that_are_set
 
 #[tokio::test]
 async fn errors_are_classified_by_the_codes_deep_in_the_tree() {
-    for (code, fault, requests) in [(901, Fault::Final, 1), (11000, Fault::Restart, 1), (717, Fault::Final, 1), (712, Fault::Exhausted, 3)] {
+    for (code, fault, requests) in
+        [(901, Fault::Final, 1), (11000, Fault::Restart, 1), (717, Fault::Final, 1), (712, Fault::Exhausted, 3)]
+    {
         let server = Server::new(move |_, _| refusal(400, code, r"caf\u00c3\u00a9"));
         let mut options = server.options();
         options.retry.patience = Duration::ZERO;
@@ -145,6 +154,7 @@ async fn a_private_authority_is_trusted_only_when_it_is_named() {
     let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
     let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    #[allow(deprecated, reason = "the only provider in this build is the one to use")]
     let tls = rustls::ServerConfig::builder()
         .with_no_client_auth()
         .with_single_cert(vec![certificate.into()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
@@ -185,7 +195,8 @@ async fn an_operation_refused_for_load_is_started_again_under_a_new_id() {
         _ => ok(r#"{operation_id="5-5-5-5"}"#),
     });
     assert_eq!(server.client().start_operation("remote_copy", map! {}).await.unwrap(), "5-5-5-5");
-    let marks: Vec<_> = server.seen().iter().map(|request| (request.parameter("mutation_id"), request.parameter("retry"))).collect();
+    let marks: Vec<_> =
+        server.seen().iter().map(|request| (request.parameter("mutation_id"), request.parameter("retry"))).collect();
     assert!(marks[0].0 != marks[1].0 && marks[1].0 == marks[2].0);
     assert_eq!([&marks[1].1, &marks[2].1], [&false.into(), &true.into()]);
 }

@@ -55,7 +55,8 @@ pub fn refusal(status: u16, code: i64, message: &str) -> Reply {
 }
 
 pub fn chunked<'a>(encoding: &str, chunks: impl IntoIterator<Item = &'a [u8]>, trailer: &str) -> Reply {
-    let mut bytes = format!("HTTP/1.1 200 OK\r\nContent-Encoding: {encoding}\r\nTransfer-Encoding: chunked\r\n\r\n").into_bytes();
+    let mut bytes =
+        format!("HTTP/1.1 200 OK\r\nContent-Encoding: {encoding}\r\nTransfer-Encoding: chunked\r\n\r\n").into_bytes();
     for chunk in chunks {
         bytes.extend([format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
     }
@@ -87,7 +88,8 @@ impl Server {
 
     pub fn with(setup: Setup, answer: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("{}://{}", if setup.tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
+        let url =
+            format!("{}://{}", if setup.tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
         let seen = Arc::new(Mutex::new(Vec::new()));
         let shared = Arc::new((setup, Box::new(answer) as Box<Answer>, seen.clone()));
         std::thread::spawn(move || {
@@ -96,7 +98,12 @@ impl Server {
                 std::thread::spawn(move || {
                     let (setup, answer, seen) = &*shared;
                     let Some(tls) = &setup.tls else { return serve(socket, setup, answer, seen) };
-                    serve(rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket), setup, answer, seen)
+                    serve(
+                        rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket),
+                        setup,
+                        answer,
+                        seen,
+                    )
                 });
             }
         });
