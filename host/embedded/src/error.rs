@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use ytferry_model::batch::Fault;
 use ytferry_model::map;
 use ytferry_model::ypath::PathError;
 use ytferry_model::yson::{Map, Node, ShapeError, SyntaxError};
@@ -103,7 +104,7 @@ macro_rules! from_message {
     )+};
 }
 
-from_message!(io::Error, PathError, ShapeError, SyntaxError, serde_json::Error, redb::Error);
+from_message!(io::Error, Fault, PathError, ShapeError, SyntaxError, serde_json::Error, redb::Error);
 
 /// `error!("...")` has the generic code, and `error!(RESOLVE, "...")` the named one.
 macro_rules! new_error {

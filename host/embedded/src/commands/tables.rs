@@ -24,9 +24,7 @@ pub(super) fn read(call: &Call) -> Result<Download> {
         call.touch(master, id).map(|()| table)
     })?;
     let (format, columns) = (Format::new(&call.parameters.required("output_format")?)?, path.columns()?);
-    let control = call.parameters.section("control_attributes")?;
-    let (table_index, range_index) = (control.flag("enable_table_index")?, control.flag("enable_range_index")?);
-    let row_index = control.flag("enable_row_index")?;
+    let controls = call.parameters.optional("control_attributes")?.unwrap_or_default();
     let ranges: Vec<_> = (0..).zip(row_ranges(&path, &table)?).filter(|(_, rows)| !rows.is_empty()).collect();
 
     let mut parameters = map! {
@@ -36,17 +34,9 @@ pub(super) fn read(call: &Call) -> Result<Download> {
     parameters.extend(ranges.first().map(|(_, rows)| ("start_row_index", count(rows.start))));
     let sent_ranges = if call.parameters.flag("start_row_index_only")? { 0 } else { ranges.len() };
     let send = move |output: &mut Output| {
-        let mut sender = RowSender::new(&format, &table.schema, columns)?;
-        for (position, (index, rows)) in ranges.into_iter().take(sent_ranges).enumerate() {
-            let controls = [
-                ("table_index", table_index && position == 0, 0),
-                ("range_index", range_index, index),
-                ("row_index", row_index, rows.start),
-            ];
-            controls
-                .into_iter()
-                .filter(|(_, on, _)| *on)
-                .try_for_each(|(name, _, value)| sender.control(name, value))?;
+        let mut sender = RowSender::new(&format, &table.schema, columns, controls)?;
+        for (index, rows) in ranges.into_iter().take(sent_ranges) {
+            sender.begin_range(index, rows.start, output)?;
             slices(&table.chunks, rows, |meta| meta.rows)
                 .try_for_each(|(chunk, rows)| sender.rows(chunk, rows, output))?;
         }

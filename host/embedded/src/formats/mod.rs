@@ -2,6 +2,7 @@
 
 mod json;
 mod rows;
+mod skiff;
 mod text_modes;
 
 pub(crate) use rows::{RowSender, receive_rows};
@@ -10,6 +11,7 @@ use ytferry_model::schema::cell::Spelling;
 use ytferry_model::yson::{self, Map, Node};
 
 use self::json::Json;
+use self::skiff::Skiff;
 use self::text_modes::TextModes;
 use crate::error::{Error, Result, bail, error};
 use crate::fields::Fields;
@@ -25,6 +27,7 @@ pub(crate) struct Format {
 enum Syntax {
     Yson(yson::Format),
     Json(Json),
+    Skiff(Skiff),
 }
 
 /// How a format spells typed values, and what it converts on the way in.
@@ -74,6 +77,10 @@ impl Format {
         let syntax = match format.as_str() {
             Some("yson") => Syntax::Yson(options.optional("format")?.unwrap_or_default()),
             Some("json") => Syntax::Json(Json::new(options)?),
+            Some("skiff") => {
+                let modes = ValueModes { spelling: Spelling::POSITIONAL, ..ValueModes::new(&Map::new())? };
+                return Ok(Self { syntax: Syntax::Skiff(Skiff::new(options)?), modes, skip_nulls: false });
+            }
             Some(name) => return Err(Error::unsupported(format_args!("the format {name:?}"))),
             None => bail!("Format must be a string"),
         };
@@ -88,6 +95,7 @@ impl Format {
         match &self.syntax {
             Syntax::Yson(_) => Ok(yson::parse(bytes)?),
             Syntax::Json(json) => json.decode(serde_json::from_slice(bytes)?),
+            Syntax::Skiff(_) => bail!("Skiff is supported only for tabular data"),
         }
     }
 
@@ -95,6 +103,7 @@ impl Format {
         match &self.syntax {
             Syntax::Yson(style) => Ok(value.to_bytes(*style)),
             Syntax::Json(json) => json.encode(value),
+            Syntax::Skiff(_) => bail!("Skiff is supported only for tabular data"),
         }
     }
 
@@ -114,6 +123,7 @@ impl Format {
             Syntax::Yson(yson::Format::Text) => "application/x-yt-yson-text",
             Syntax::Yson(yson::Format::Pretty) => "application/x-yt-yson-pretty",
             Syntax::Json(_) => "application/json",
+            Syntax::Skiff(_) => "application/octet-stream",
         }
     }
 }

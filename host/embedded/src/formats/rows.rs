@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use ytferry_model::batch::{Cell, wire};
 use ytferry_model::schema::cell::{Respeller, Spelling};
-use ytferry_model::schema::{Schema, Type};
+use ytferry_model::schema::{Column, Schema, Type};
 use ytferry_model::yson::{self, Kind, Node, Parser, Writer};
 use ytferry_model::{BString, ByteSlice, map};
 
+use super::skiff::ToSkiff;
 use super::{Format, Syntax};
 use crate::chunks::{Chunk, ChunkReader};
 use crate::error::{Result, error};
@@ -19,13 +20,17 @@ use crate::proxy::{Input, Output};
 use crate::records::Piece;
 use crate::rows::{Intake, TableWriter};
 
-const SEND_BYTES: usize = 64 << 10;
+const SEND_BYTES: usize = 256 << 10;
 
 /// Writes the rows of a request body.
 pub(crate) fn receive_rows(format: &Format, mut input: Input, writer: TableWriter) -> Result<Vec<Arc<Chunk>>> {
-    let intake = Intake::new(writer, format.modes);
+    let (schema, intake) = (writer.schema, Intake::new(writer, format.modes));
     match &format.syntax {
         Syntax::Yson(_) => intake.run(|out| input.next(out)),
+        Syntax::Skiff(skiff) => {
+            let mut rows = skiff.decoder(schema, input)?;
+            intake.run(|out| rows.next(out))
+        }
         Syntax::Json(json) => {
             let mut values = serde_json::Deserializer::from_reader(BufReader::new(input.into_reader())).into_iter();
             intake.run(|out| {
@@ -37,6 +42,15 @@ pub(crate) fn receive_rows(format: &Format, mut input: Input, writer: TableWrite
     }
 }
 
+/// Which control rows a read asks for.
+#[derive(Clone, Copy, Default, serde::Deserialize)]
+#[serde(default)]
+pub(crate) struct Controls {
+    enable_table_index: bool,
+    enable_range_index: bool,
+    enable_row_index: bool,
+}
+
 /// Sends stored rows in a format.
 pub(crate) struct RowSender<'a> {
     format: &'a Format,
@@ -44,24 +58,49 @@ pub(crate) struct RowSender<'a> {
     columns: Option<HashSet<BString>>,
     /// The selected columns whose values the format spells otherwise than they are stored.
     respelled: HashMap<&'a [u8], &'a Type>,
+    /// Skiff is made from binary YSON, many rows at a time.
+    skiff: Option<ToSkiff>,
+    controls: Controls,
     shaped: Vec<u8>,
     pending: Vec<u8>,
 }
 
 impl<'a> RowSender<'a> {
-    pub fn new(format: &'a Format, schema: &'a Schema, columns: Option<Vec<BString>>) -> Result<Self> {
+    pub fn new(
+        format: &'a Format,
+        schema: &'a Schema,
+        columns: Option<Vec<BString>>,
+        controls: Controls,
+    ) -> Result<Self> {
         let is_all = |columns: &HashSet<_>| schema.strict && schema.columns.iter().all(|it| columns.contains(&it.name));
         let columns = columns.map(HashSet::from_iter).filter(|columns| !is_all(columns));
-        let selected = schema.columns.iter().filter(|it| columns.as_ref().is_none_or(|names| names.contains(&it.name)));
-        let respelled =
-            selected.filter(|it| format.modes.affects(&it.ty)).map(|it| (it.name.as_slice(), &it.ty)).collect();
-        Ok(Self { format, columns, respelled, shaped: Vec::new(), pending: Vec::new() })
+        let is_selected = |column: &Column| columns.as_ref().is_none_or(|names| names.contains(&column.name));
+        let respelled = schema.columns.iter().filter(|column| is_selected(column) && format.modes.affects(&column.ty));
+        let respelled = respelled.map(|column| (column.name.as_slice(), &column.ty)).collect();
+        let skiff = match &format.syntax {
+            Syntax::Skiff(skiff) => Some(skiff.encoder(schema.project(is_selected))?),
+            _ => None,
+        };
+        Ok(Self { format, columns, respelled, skiff, controls, shaped: Vec::new(), pending: Vec::new() })
     }
 
-    /// Sends a control row such as `<row_index=5>#`.
-    pub fn control(&mut self, name: &str, value: u64) -> Result<()> {
-        self.shaped = Node::ENTITY.with_attributes(map! { name => count(value) }).to_bytes(yson::Format::Binary);
-        spell(self.format, &self.shaped, &mut self.pending)
+    /// Says which range and row come next, in control rows such as `<row_index=5>#`.
+    pub fn begin_range(&mut self, range: u64, row: u64, output: &mut Output) -> Result<()> {
+        self.flush(output)?;
+        if let Some(skiff) = &mut self.skiff {
+            skiff.encoder.seek(row.cast_signed(), range.cast_signed());
+            return Ok(());
+        }
+        let controls = [
+            ("table_index", std::mem::take(&mut self.controls.enable_table_index).then_some(0)),
+            ("range_index", self.controls.enable_range_index.then_some(range)),
+            ("row_index", self.controls.enable_row_index.then_some(row)),
+        ];
+        for (name, value) in controls.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            let control = Node::ENTITY.with_attributes(map! { name => count(value) });
+            spell(self.format, &control.to_bytes(yson::Format::Binary), &mut self.pending)?;
+        }
+        Ok(())
     }
 
     pub fn rows(&mut self, chunk: &Chunk, rows: Range<u64>, output: &mut Output) -> Result<()> {
@@ -86,7 +125,10 @@ impl<'a> RowSender<'a> {
     }
 
     fn flush(&mut self, output: &mut Output) -> Result<()> {
-        output.write(&self.pending)?;
+        match &mut self.skiff {
+            Some(skiff) => output.write(&skiff.convert(&self.pending)?)?,
+            None => output.write(&self.pending)?,
+        }
         self.pending.clear();
         Ok(())
     }
@@ -125,7 +167,10 @@ impl<'a> RowSender<'a> {
 /// Appends one item that is in binary YSON.
 fn spell(format: &Format, item: &[u8], out: &mut Vec<u8>) -> Result<()> {
     match &format.syntax {
-        Syntax::Yson(yson::Format::Binary) => out.extend(item.iter().chain(b";")),
+        Syntax::Yson(yson::Format::Binary) | Syntax::Skiff(_) => {
+            out.extend_from_slice(item);
+            out.push(b';');
+        }
         Syntax::Yson(style) => {
             let (mut parser, mut writer) =
                 (Parser::new(item, Kind::Node), Writer::new(out, *style, Kind::ListFragment));

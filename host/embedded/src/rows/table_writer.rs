@@ -19,7 +19,7 @@ const DEFAULT_CHUNK_BYTES: u64 = 2 << 30;
 
 /// Rows are first [accepted](Self::accept), and their bytes [stored](Self::store) later, in whatever pieces.
 pub(crate) struct TableWriter<'a> {
-    pub(super) schema: &'a Schema,
+    pub schema: &'a Schema,
     store: &'a Arc<ChunkStore>,
     checker: RowChecker,
     order: KeyOrder,

@@ -1,0 +1,13 @@
+//! The embedded cluster over raw HTTP, so that no test depends on what ytferry's own client happens to send.
+
+mod access;
+mod concatenate;
+mod containers;
+mod cypress;
+mod formats;
+mod harness;
+mod hosting;
+mod remote_copy;
+mod tables;
+mod transactions;
+mod wire;
