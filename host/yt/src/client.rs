@@ -30,6 +30,8 @@ pub struct Options {
     pub idle_timeout: Duration,
     /// How long a transaction outlives this process, or a break in the network.
     pub transaction_timeout: Duration,
+    /// How long tablets may take to mount, freeze or unmount.
+    pub tablet_timeout: Duration,
 }
 
 impl Options {
@@ -45,6 +47,7 @@ impl Options {
             retry: Retry::default(),
             idle_timeout: Duration::from_secs(180),
             transaction_timeout: Duration::from_secs(30),
+            tablet_timeout: Duration::from_secs(900),
         }
     }
 }
@@ -54,6 +57,8 @@ impl Options {
 pub struct Client {
     pub(crate) cluster: Arc<Cluster>,
     transaction: Option<Arc<str>>,
+    /// The data proxy in which the transaction lives, if it is a tablet transaction.
+    pinned: Option<Arc<Address>>,
 }
 
 pub(crate) struct Cluster {
@@ -78,7 +83,7 @@ impl Client {
             zstd_probe: ().into(),
             greeting: OnceCell::new(),
         };
-        Ok(Self { cluster: Arc::new(cluster), transaction: None })
+        Ok(Self { cluster: Arc::new(cluster), transaction: None, pinned: None })
     }
 
     pub fn options(&self) -> &Options {
@@ -95,13 +100,25 @@ impl Client {
 
     #[must_use]
     pub fn outside_transaction(&self) -> Self {
-        Self { cluster: self.cluster.clone(), transaction: None }
+        Self { cluster: self.cluster.clone(), transaction: None, pinned: None }
     }
 
     /// Joins a transaction that something else keeps alive.
     #[must_use]
     pub fn inside_transaction(&self, id: &str) -> Self {
-        Self { cluster: self.cluster.clone(), transaction: Some(id.into()) }
+        Self { transaction: Some(id.into()), ..self.clone() }
+    }
+
+    pub(crate) fn pinned_to(self, proxy: Address) -> Self {
+        Self { pinned: Some(proxy.into()), ..self }
+    }
+
+    /// Where the next heavy command goes.
+    pub(crate) async fn data_proxy(&self) -> Address {
+        match &self.pinned {
+            Some(proxy) => Address::clone(proxy),
+            None => self.cluster.hosts.pick(&self.cluster.connection).await,
+        }
     }
 
     /// Runs any light command, with retries, and gives its whole answer.

@@ -141,7 +141,7 @@ impl Client {
     /// Sends a query to a data proxy, following redirects by hand so that the token stays within the cluster.
     async fn open(&self, command: &Command, encoding: &str) -> Result<Response> {
         let (connection, hosts, options) = (&self.cluster.connection, &self.cluster.hosts, self.options());
-        let mut host = hosts.pick(connection).await;
+        let mut host = self.data_proxy().await;
         for _ in 0..=MOST_REDIRECTS {
             let request = heavy_request(connection, &host, command).header(ACCEPT_ENCODING, encoding);
             let response = timeout(options.idle_timeout, hosts.send(&host, request)).await;

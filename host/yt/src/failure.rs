@@ -14,10 +14,20 @@ pub mod code {
     pub const ALREADY_EXISTS: i64 = 501;
     pub const ACCESS_DENIED: i64 = 901;
     pub const QUOTA_EXCEEDED: i64 = 902;
+    pub const ROW_LOCK_CONFLICT: i64 = 1700;
+    pub const TABLET_NOT_MOUNTED: i64 = 1702;
+    /// Back-pressure: the tablets cannot flush as fast as they are written.
+    pub const WRITES_DISABLED: i64 = 1703;
+    pub const INVALID_TABLET_STATE: i64 = 1706;
+    pub const TOO_MANY_ROWS: i64 = 1717;
+    pub const THROTTLED: i64 = 1725;
     pub const NO_SUCH_TRANSACTION: i64 = 11000;
 }
 
 const TRANSIENT: [i64; 11] = [2, 3, 100, 105, 108, 116, 904, 1911, 2100, 6002, code::TOO_MANY_OPERATIONS];
+/// The balancer moves and reshards tablets by itself, so these are routine.
+const TRANSIENT_OF_TABLETS: [i64; 16] =
+    [102, 1700, 1701, 1702, 1703, 1704, 1707, 1712, 1713, 1721, 1725, 1735, 1736, 1744, 1745, 1746];
 const CHUNK_ERRORS: std::ops::Range<i64> = 700..800;
 const LASTING_CHUNK_ERRORS: [i64; 13] = [703, 704, 705, 706, 707, 708, 713, 717, 719, 721, 722, 724, 727];
 const MOST_MESSAGES: usize = 8;
@@ -62,7 +72,9 @@ fn fault(codes: &[i64]) -> Fault {
         && !codes.iter().any(|code| LASTING_CHUNK_ERRORS.contains(code));
     if codes.contains(&code::NO_SUCH_TRANSACTION) {
         Fault::Restart
-    } else if chunks_may_return || codes.iter().any(|code| TRANSIENT.contains(code)) {
+    } else if chunks_may_return
+        || codes.iter().any(|code| TRANSIENT.contains(code) || TRANSIENT_OF_TABLETS.contains(code))
+    {
         Fault::Transient
     } else {
         Fault::Final

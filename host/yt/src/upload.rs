@@ -64,7 +64,7 @@ impl Client {
 
     async fn send(&self, command: &Command, compressed: bool, blocks: BlockStream, watch: &Watch) -> Result<()> {
         let (connection, hosts) = (&self.cluster.connection, &self.cluster.hosts);
-        let host = hosts.pick(connection).await;
+        let host = self.data_proxy().await;
         let (encoding, pieces) = if compressed {
             (container::UPLOAD_ENCODING, records(blocks))
         } else {
