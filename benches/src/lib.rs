@@ -1,1 +1,3 @@
 //! Criterion benchmarks and side-by-side runs against peers.
+
+pub mod events;

@@ -1,6 +1,9 @@
 //! Project chores: rebuilding plugins and running interop tests.
 
+mod interop;
 mod plugins;
+
+use std::path::Path;
 
 use clap::Parser;
 
@@ -8,10 +11,20 @@ use clap::Parser;
 enum Task {
     /// Rebuild the committed plugin components
     Plugins(plugins::Arguments),
+    /// Test ytferry with real clients and servers, which are installed under target/
+    Interop(interop::Tests),
+    /// Measure ytferry side by side with its peers, and print a Markdown table
+    Compare(interop::Comparison),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Plugins(arguments) => plugins::run(&arguments),
+        Task::Interop(arguments) => interop::test(arguments),
+        Task::Compare(arguments) => interop::compare(arguments),
     }
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }

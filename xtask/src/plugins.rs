@@ -11,6 +11,8 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
+use crate::root;
+
 const TARGET: &str = "wasm32-unknown-unknown";
 
 #[derive(clap::Args)]
@@ -30,10 +32,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
 fn manifest(directory: &Path) -> Result<toml::Table> {
