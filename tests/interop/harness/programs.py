@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -17,6 +18,8 @@ TOKEN = "interop-token"
 
 Command = Sequence[str | Path]
 
+_ports_below_the_ephemeral_range = iter(random.sample(range(20_000, 32_000), 2000))
+
 
 def conda_programs(*packages: str) -> Path:
     """Install pinned conda-forge packages, such as `seaweedfs=4.18`, once, and return their bin directory."""
@@ -30,8 +33,11 @@ def conda_programs(*packages: str) -> Path:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """A loopback port that is free now, and that no outgoing connection will take before a slow server binds it."""
+    for port in _ports_below_the_ephemeral_range:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("no port is free")
 
 
 def wait_until(what: str, holds: Callable[[], object], seconds: float = 90) -> None:
