@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use tokio_util::task::TaskTracker;
 
+use crate::{Error, Result};
+
 static PENDING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 /// Runs `work` in the background. Outside a runtime it is dropped, and the server's timeout does the job.
@@ -20,6 +22,15 @@ pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
 /// Wraps a task that holds guards, so that [`finish`] also waits until the task is dropped.
 pub fn track<F: Future>(task: F) -> impl Future<Output = F::Output> {
     PENDING.track_future(task)
+}
+
+/// Runs `opening` to its end even if the caller is dropped, in which case the guard that it gives is dropped too.
+///
+/// Otherwise an interrupt between a request and its reply would leave open something whose id nobody knows.
+pub async fn open_guarded<G: Send + 'static>(opening: impl Future<Output = Result<G>> + Send + 'static) -> Result<G> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    spawn(async move { drop(sender.send(opening.await)) });
+    receiver.await.map_err(Error::failed)?
 }
 
 /// Waits for the background work, for at most `limit`.

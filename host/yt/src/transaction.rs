@@ -26,10 +26,14 @@ impl Client {
     pub async fn start_transaction_with(&self, attributes: Map) -> Result<Transaction> {
         let timeout = i64::try_from(self.options().transaction_timeout.as_millis()).unwrap_or(i64::MAX);
         let command = Command::mutation("start_transaction", map! { "timeout" => timeout, "attributes" => attributes });
-        let id = self.call_for_id("transaction_id", command).await?;
-        let transaction = Transaction { client: self.inside_transaction(&id), ended: false.into() };
-        self.cluster.pinger.keep(&id, self.options())?;
-        Ok(transaction)
+        let parent = self.clone();
+        cleanup::open_guarded(async move {
+            let id = parent.call_for_id("transaction_id", command).await?;
+            let transaction = Transaction { client: parent.inside_transaction(&id), ended: false.into() };
+            parent.cluster.pinger.keep(&id, parent.options())?;
+            Ok(transaction)
+        })
+        .await
     }
 }
 
