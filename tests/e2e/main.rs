@@ -1,6 +1,7 @@
 //! The real binary, end to end.
 
 mod cluster;
+mod faults;
 mod remote_copy;
 mod specs;
 mod support;

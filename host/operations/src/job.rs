@@ -109,11 +109,12 @@ impl Job {
     }
 
     fn client(&self, options: Options) -> Result<Client> {
-        let Settings { ca_file, proxy_discovery, transaction_timeout, .. } = &self.settings;
+        let Settings { ca_file, proxy_discovery, idle_timeout, transaction_timeout, .. } = &self.settings;
         Client::new(Options {
             ca_file: ca_file.as_ref().map(|file| self.directory.join(file)).or(options.ca_file.clone()),
             discover_proxies: proxy_discovery.unwrap_or(options.discover_proxies),
             transaction_timeout: transaction_timeout.map_or(options.transaction_timeout, |period| period.0),
+            idle_timeout: idle_timeout.map_or(options.idle_timeout, |period| period.0),
             retry: self.run.retry.clone(),
             ..options
         })

@@ -21,6 +21,8 @@ pub struct Settings {
     pub range_size: Option<Size>,
     /// How long transient failures are retried.
     pub retry_for: Option<Period>,
+    /// How long a server may neither send nor take a byte.
+    pub idle_timeout: Option<Period>,
     /// How long the locks of a killed run outlive it.
     pub transaction_timeout: Option<Period>,
 }

@@ -1,0 +1,86 @@
+//! The servers of one schedule, each behind a proxy, and what they hold.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ytferry_model::yson::Node;
+use ytferry_yt::Command;
+
+use super::proxy::{Proxy, Service};
+use super::saboteur::Seeded;
+use crate::support::{Cluster, Invocation, Scratch};
+
+pub const SOURCE: &str = "//home/source";
+pub const OUTPUT: &str = "//home/output";
+pub const MAX_STREAMS: u64 = 2;
+
+/// What is published atomically, by name: the nodes of a tree, or the rows of a live table.
+pub type Contents = BTreeMap<String, Node>;
+
+pub struct World {
+    pub east: Cluster,
+    pub west: Cluster,
+    pub scratch: Scratch,
+    pub saboteur: Arc<Seeded>,
+    pub to_east: Proxy,
+    pub to_west: Proxy,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let (east, west, saboteur) = (Cluster::new(), Cluster::new(), Arc::new(Seeded::new(seed)));
+        west.set("//sys/clusters/east", &format!("{{proxy={:?}}}", east.url()));
+        let before = |cluster: &Cluster| Proxy::new(Service::Cluster, &cluster.url(), saboteur.clone());
+        Self { to_east: before(&east), to_west: before(&west), east, west, scratch: Scratch::new(), saboteur }
+    }
+
+    /// A run with small ranges and short timeouts.
+    pub fn run(&self, keys: &str) -> Invocation {
+        let limits =
+            format!("range_size=2500; max_streams={MAX_STREAMS}; transaction_timeout=\"3s\"; idle_timeout=\"2s\"");
+        self.scratch.spec(&format!("{keys}; {limits}")).env("MASK_KEY", "key")
+    }
+
+    /// As if every transaction had expired.
+    pub fn abort_transactions(&self) {
+        for cluster in [&self.east, &self.west] {
+            for id in cluster.list("//sys/transactions") {
+                cluster.wait(
+                    cluster
+                        .client
+                        .inside_transaction(&id)
+                        .call(Command::mutation("abort_transaction", Default::default())),
+                );
+            }
+        }
+    }
+
+    /// Transactions and operations that are still open.
+    pub fn leftovers(&self) -> Vec<String> {
+        let listing = self.west.wait(self.west.client.call(Command::query("list_operations", Default::default())));
+        let operations = listing.get("operations").and_then(Node::as_list).unwrap().iter();
+        let running =
+            operations.filter(|operation| operation.get("state") == Some(&"running".into())).map(Node::to_string);
+        [&self.east, &self.west].iter().flat_map(|cluster| cluster.list("//sys/transactions")).chain(running).collect()
+    }
+}
+
+/// The rows, bytes or value of every node at or below `root`, by its path below `root`.
+pub fn contents(cluster: &Cluster, root: &str) -> Contents {
+    let (mut found, mut unread) = (Contents::new(), vec![String::new()]);
+    while let Some(name) = unread.pop() {
+        let path = format!("{root}{name}");
+        let content = match cluster.get(&format!("{path}/@type")).as_str().unwrap() {
+            "table" => cluster.read_table(&path).into(),
+            "file" => Node::bytes(cluster.read_file(&path)),
+            "document" => cluster.get(&path),
+            _ => {
+                let children = cluster.list(&path).into_iter().filter(|child| !child.starts_with(".ytferry"));
+                unread.extend(children.map(|child| format!("{name}/{child}")));
+                continue;
+            }
+        };
+        found.insert(name, content);
+    }
+    found
+}
