@@ -1,6 +1,7 @@
 //! One running guest: its limits are enforced here, and its traps become faults.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
@@ -21,6 +22,7 @@ pub(crate) struct State {
     policy: Policy,
     pub input: Arc<dyn Input>,
     memory_used: u64,
+    peak_memory: Arc<AtomicU64>,
     ticks_used: u32,
     log_used: u64,
     panic: Option<String>,
@@ -51,6 +53,7 @@ impl State {
         if self.memory_used > self.memory_limit().0 {
             return Err(Exceeded::Memory(self.memory_limit()).into());
         }
+        self.peak_memory.fetch_max(self.memory_used, Relaxed);
         Ok(true)
     }
 }
@@ -82,8 +85,16 @@ impl Instance {
         // Built-in plugins keep cells out of their messages; nothing holds others to that.
         let policy = Policy { confidential: policy.confidential && !plugin.is_built_in(), ..policy };
         let plugin_name = name.to_owned();
-        let state =
-            State { plugin: plugin_name, policy, input, memory_used: 0, ticks_used: 0, log_used: 0, panic: None };
+        let state = State {
+            plugin: plugin_name,
+            policy,
+            input,
+            memory_used: 0,
+            peak_memory: plugin.peak_memory.clone(),
+            ticks_used: 0,
+            log_used: 0,
+            panic: None,
+        };
         let mut store = Store::new(plugin.engine(), state);
         store.limiter(|state| state);
         store.set_hostcall_fuel(usize::try_from(policy.limits.output.0).unwrap_or(usize::MAX));

@@ -36,13 +36,13 @@ impl Limits {
 /// The limit that stopped a guest.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Exceeded {
-    #[error("it passed its memory limit of {0}")]
+    #[error("it passed its memory limit of {0} (`limits = {{memory = ..}}` sets it)")]
     Memory(ByteSize),
-    #[error("it passed its time limit of {0:?} for one call")]
+    #[error("it passed its time limit of {0:?} for one call (`limits = {{time = ..}}` sets it)")]
     Time(Duration),
-    #[error("it passed its output limit of {0} for one batch")]
+    #[error("it passed its output limit of {0} for one batch (`limits = {{output = ..}}` sets it)")]
     Output(ByteSize),
-    #[error("it passed its log limit of {0} for one batch")]
+    #[error("it passed its log limit of {0} for one batch (`limits = {{log = ..}}` sets it)")]
     Log(ByteSize),
     #[error("it called {0}, but plugins have no access to files, the network, timers or the environment")]
     Access(String),

@@ -1,6 +1,7 @@
 //! Loading a component.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
@@ -65,6 +66,7 @@ pub struct Plugin {
     pub(crate) world: World,
     digest: Arc<str>,
     is_built_in: bool,
+    pub(crate) peak_memory: Arc<AtomicU64>,
 }
 
 /// The SHA-256 that identifies a component, in hex.
@@ -102,7 +104,7 @@ impl Plugin {
             PluginKind::Codec => World::Codec(CodecPre::new(linked)?),
             PluginKind::Transform => World::Transform(TransformPre::new(linked)?),
         };
-        Ok(Self { world, digest: digest.into(), is_built_in })
+        Ok(Self { world, digest: digest.into(), is_built_in, peak_memory: Arc::default() })
     }
 
     pub fn kind(&self) -> PluginKind {
@@ -118,6 +120,11 @@ impl Plugin {
 
     pub fn is_built_in(&self) -> bool {
         self.is_built_in
+    }
+
+    /// The most memory that any of its instances has had, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        self.peak_memory.load(Relaxed)
     }
 
     pub(crate) fn engine(&self) -> &Engine {

@@ -2,11 +2,24 @@
 //!
 //! A plugin is an ordinary library, which `cargo test` runs natively. One line, [`export_codec!`] or
 //! [`export_transforms!`], makes it a component when it is built for WebAssembly.
+//!
+//! Most transforms are one function of a row: see [`transform!`] and [`columns!`]. One whose columns depend on its
+//! options, or that works on whole columns, implements [`Transform`], perhaps with [`each_row`]. A format implements
+//! [`Codec`].
 
 #[cfg(target_family = "wasm")]
 #[doc(hidden)]
 pub mod guest;
 
+#[doc(hidden)]
+pub mod cells;
+mod output;
+#[doc(hidden)]
+pub mod rows;
+
+pub use cells::{Date, Datetime, FromCell, Timestamp, ToCell, Yson, named_node};
+pub use output::{Output, each_row};
+pub use rows::{Columns, NoOptions, Outcome, RowResult, Secret};
 pub use ytferry_model::batch::*;
 pub use ytferry_model::schema::{Primitive, Schema, Type};
 pub use ytferry_model::{self as model, schema, yson};

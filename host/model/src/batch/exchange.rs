@@ -117,6 +117,16 @@ pub struct Plan {
     pub labels: bool,
 }
 
+impl Plan {
+    /// Finds a column by name among those that a transform is given.
+    pub fn input<'a>(&self, columns: &'a [Column], name: &str) -> Result<&'a Column, Fault> {
+        let column = self.reads.iter().zip(columns).find(|(read, _)| *read == name).map(|(_, column)| column);
+        column.ok_or_else(|| {
+            Fault::data("a transform is given only the columns that it declares in `reads`").in_column(name)
+        })
+    }
+}
+
 /// A transform's answer to one batch.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Transformed {
