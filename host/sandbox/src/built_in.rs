@@ -26,7 +26,8 @@ macro_rules! built_ins {
 }
 
 built_ins! {
-    Transform "transforms": "mask";
+    Transform "transforms": "select", "drop", "rename", "filter", "cast", "add", "mask", "extract", "explode", "split";
+    Transform "regex": "regex_replace";
     Codec "yson": "yson";
     Codec "skiff": "skiff";
 }

@@ -86,7 +86,7 @@ fn misbehave(does: &str, plan: &Plan, rows: usize, columns: &[Column]) -> Result
         "flood_log" => loop {
             log!("{:1000}", "chatter");
         },
-        "flood_output" => return Ok(repeat(&[b'x'; 2 << 20], rows)),
+        "flood_output" => return Ok(repeat(&b"x".repeat(100_000), rows)),
         "wrong_length" => return Ok(repeat(b"ok", rows + 1)),
         "wrong_offsets" => return Ok(texts(Strings { offsets: (0..=rows as u32).collect(), data: Vec::new() })),
         "wrong_row_index" => return Ok(Transformed { origins: Some((1..=rows as u32).collect()), ..good }),

@@ -4,7 +4,7 @@
 //! [`export_transforms!`], makes it a component when it is built for WebAssembly.
 //!
 //! Most transforms are one function of a row: see [`transform!`] and [`columns!`]. One whose columns depend on its
-//! options, or that works on whole columns, implements [`Transform`], perhaps with [`each_row`]. A format implements
+//! options, or that works on whole columns, implements [`Transform`], perhaps with [`by_row`]. A format implements
 //! [`Codec`].
 
 #[cfg(target_family = "wasm")]
@@ -18,7 +18,7 @@ mod output;
 pub mod rows;
 
 pub use cells::{Date, Datetime, FromCell, Timestamp, ToCell, Yson, named_node};
-pub use output::{Output, each_row};
+pub use output::{Output, by_row};
 pub use rows::{Columns, NoOptions, Outcome, RowResult, Secret};
 pub use ytferry_model::batch::*;
 pub use ytferry_model::schema::{Primitive, Schema, Type};

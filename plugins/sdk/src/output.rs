@@ -1,6 +1,6 @@
 //! Builds a transform's answer row by row.
 
-use crate::{Cell, Column, Kind, Plan, Result, Strings, Transformed};
+use crate::{Cell, Column, Kind, Plan, Result, Strings, Transformed, Transformer};
 
 /// Takes the output rows of one input row: push a cell to each written column, then end the row.
 pub struct Output {
@@ -35,9 +35,22 @@ impl Output {
     }
 }
 
-/// Calls `transform` for each of `rows` rows. An error makes that row a bad one, and takes back its output.
+/// What [`Transform::open`](crate::Transform::open) returns for a transform that goes row by row.
+///
+/// `transform` is given the plan's `reads` and the index of a row. An error makes that row a bad one, and takes
+/// back its output.
+pub fn by_row(
+    plan: Plan,
+    mut transform: impl FnMut(&[Column], usize, &mut Output) -> Result<()> + Send + 'static,
+) -> Result<(Plan, Box<dyn Transformer>)> {
+    let declared = plan.clone();
+    let apply =
+        move |rows, columns: Vec<Column>| Ok(each_row(&plan, rows, |row, output| transform(&columns, row, output)));
+    Ok((declared, Box::new(apply)))
+}
+
 #[inline]
-pub fn each_row(plan: &Plan, rows: usize, mut transform: impl FnMut(usize, &mut Output) -> Result<()>) -> Transformed {
+fn each_row(plan: &Plan, rows: usize, mut transform: impl FnMut(usize, &mut Output) -> Result<()>) -> Transformed {
     let columns = plan.writes.iter().map(|(_, ty)| Column::new(Kind::of(ty))).collect();
     let labels = plan.labels.then(Strings::default);
     let mut output = Output { columns, labels, origins: Vec::with_capacity(rows), input_row: 0 };

@@ -245,18 +245,13 @@ macro_rules! transform {
                     multiplies: <$outcome as $crate::Outcome>::MULTIPLIES,
                     ..Default::default()
                 };
-                let declared = plan.clone();
-                let apply = move |rows, columns: Vec<$crate::Column>| {
-                    #[allow(unused_mut, unused_variables)]
-                    let mut columns = columns.iter();
-                    $(let $argument = (&$argument, columns.next().expect("the host gives every column in `reads`"));)*
-                    let mut scratch = Vec::new();
-                    Ok($crate::each_row(&plan, rows, |_row, output| {
-                        let outcome = $name(&options $(, $argument.0.read($argument.1, _row)?)*);
-                        $crate::Outcome::emit(outcome, output, &mut scratch)
-                    }))
-                };
-                Ok((declared, Box::new(apply)))
+                let mut scratch = Vec::new();
+                $crate::by_row(plan, move |_columns, _row, output| {
+                    let mut _positions = 0_usize..;
+                    let outcome =
+                        $name(&options $(, $argument.read(&_columns[_positions.next().unwrap_or_default()], _row)?)*);
+                    $crate::Outcome::emit(outcome, output, &mut scratch)
+                })
             }
         }
     };

@@ -1,6 +1,7 @@
 //! A module for each command: its arguments, its help and what it does.
 
 mod cluster;
+mod plugin;
 mod read;
 mod remote_copy;
 mod run;
@@ -16,6 +17,8 @@ pub enum Command {
     Read(read::Read),
     #[command(subcommand)]
     Cluster(cluster::Cluster),
+    #[command(subcommand)]
+    Plugin(plugin::Plugin),
 }
 
 impl Command {
@@ -24,6 +27,7 @@ impl Command {
             Self::Run(command) => command.run().await,
             Self::RemoteCopy(command) => command.run().await,
             Self::Read(command) => interruptible(command.run()).await,
+            Self::Plugin(command) => interruptible(command.run()).await,
             Self::Cluster(command) => command.run().await,
         }
     }

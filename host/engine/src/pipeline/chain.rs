@@ -36,9 +36,9 @@ impl Step {
         &self.layout.output
     }
 
-    /// Whether it says which output table each row belongs in.
-    pub fn labels_rows(&self) -> bool {
-        self.plan.labels
+    /// What the transform said that it reads and does.
+    pub fn declared(&self) -> &Plan {
+        &self.plan
     }
 
     /// An undeclared column that the transform names and that none of the rows so far has had.
@@ -83,6 +83,9 @@ pub trait Outlet {
     fn rows(&mut self, rows: Rows) -> Result<(), Failure>;
 
     fn bad_row(&mut self, bad: BadRow) -> Result<(), Failure>;
+
+    /// A transform gave no output for this many good rows.
+    fn filtered(&mut self, _rows: u64) {}
 }
 
 /// The instances of one stream. Each is started when it is first needed, and again after a crash.
@@ -149,6 +152,8 @@ impl<'a> Chain<'a> {
         // A row that is multiplied takes its other cells along, so the output is assembled a batch at a time.
         let weights = step.plan.multiplies.then(|| row_weights(&rows.batch));
         let origins = origins.unwrap_or_else(|| (0..rows.batch.rows as u32).collect());
+        let kept = origins.chunk_by(|a, b| a == b).filter(|run| !is_bad[run[0] as usize]).count();
+        outlet.filtered((is_bad.iter().filter(|is_bad| !**is_bad).count() - kept) as u64);
         let mut good = origins.into_iter().zip(0..).filter(|(origin, _)| !is_bad[*origin as usize]).peekable();
         while good.peek().is_some() {
             let (mut from, mut outputs, mut weight) = (Vec::new(), Vec::new(), 0);

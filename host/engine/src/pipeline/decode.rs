@@ -12,7 +12,7 @@ use ytferry_model::yson::Node;
 
 use super::encode::Message;
 use super::rejects::{Content, Rejects, record};
-use super::source::Table;
+use super::source::{Table, Tally};
 use super::{BadRow, Chain, Failure, Outlet, Rows};
 use crate::{Block, Error, Payload, Result, Unit};
 
@@ -31,6 +31,9 @@ pub(super) struct Reading<'a> {
     abandoned: &'a CancellationToken,
     /// Rows decoded so far, bad ones included.
     rows: u64,
+    /// How many there should be, if the source says so in advance.
+    expected: Option<u64>,
+    filtered: u64,
     /// Bad rows so far, and those that wait to be logged.
     rejected: u64,
     records: Vec<Node>,
@@ -48,7 +51,20 @@ impl<'a> Reading<'a> {
         abandoned: &'a CancellationToken,
     ) -> Self {
         let (records, bad_rows, waited) = (Vec::new(), Vec::new(), Duration::ZERO);
-        Self { table, range, output, abandoned, rows: 0, rejected: 0, records, record_bytes: 0, bad_rows, waited }
+        Self {
+            table,
+            range,
+            output,
+            abandoned,
+            rows: 0,
+            expected: None,
+            filtered: 0,
+            rejected: 0,
+            records,
+            record_bytes: 0,
+            bad_rows,
+            waited,
+        }
     }
 
     pub fn run(
@@ -61,6 +77,10 @@ impl<'a> Reading<'a> {
         let mut reading = Reading::new(table, range, Some(output), abandoned);
         reading.read(input).map_err(|failure| table.explain(range, failure))?;
         reading.confirm_undeclared_columns()?;
+        if reading.filtered > 0 {
+            let counted = reading.tally(|tally| std::mem::replace(&mut tally.filtered, reading.filtered));
+            table.progress.count("filtered_rows", reading.filtered.saturating_sub(counted));
+        }
         reading.send(Message::End)
     }
 
@@ -96,6 +116,7 @@ impl<'a> Reading<'a> {
         let decoder =
             pipeline.input.codec.decoder(&pipeline.input.format, &pipeline.input_schema, source.part(self.range));
         let mut decoder = decoder.map_err(|fault| self.blame_decoder(fault))?;
+        self.expected = count.get().filter(|_| source.unit() == Unit::Rows);
         let mut chain = Chain::new(&pipeline.steps);
         let mut pending = Vec::new();
         loop {
@@ -155,6 +176,11 @@ impl<'a> Reading<'a> {
         let table = self.table;
         while let Some(decoded) = table.timed("decode", || decoder.next_batch()).map_err(|f| self.blame_decoder(f))? {
             self.transform(decoded, chain)?;
+            if let Some(expected) = self.expected.filter(|expected| self.rows > *expected) {
+                return Err(
+                    Error::failed(format!("more rows were read than the {expected} that the source has")).into()
+                );
+            }
         }
         Ok(())
     }
@@ -204,19 +230,18 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    /// How many of the range's bad rows any attempt has counted, and how many it has logged.
-    fn high_water<T>(&self, access: impl FnOnce(&mut (u64, u64)) -> T) -> T {
-        access(self.table.rejected.lock().unwrap_or_else(PoisonError::into_inner).entry(self.range).or_default())
+    fn tally<T>(&self, access: impl FnOnce(&mut Tally) -> T) -> T {
+        access(self.table.tallies.lock().unwrap_or_else(PoisonError::into_inner).entry(self.range).or_default())
     }
 
     fn reject(&mut self, allowance: &Rejects, bad: BadRow, content: Content<'_>) -> Result<()> {
         self.rejected += 1;
-        let (counted, logged) = self.high_water(|marks| *marks);
+        let Tally { counted, logged, .. } = self.tally(|tally| *tally);
         if self.rejected > counted {
             if !allowance.admit() {
                 return Err(allowance.overflow(self.table.explain(self.range, bad.into())));
             }
-            self.high_water(|marks| marks.0 = self.rejected);
+            self.tally(|tally| tally.counted = self.rejected);
             self.table.progress.count("rejected_rows", 1);
         }
         if self.rejected > logged {
@@ -232,7 +257,7 @@ impl<'a> Reading<'a> {
     fn log_rejects(&mut self) -> Result<()> {
         if let Some(rejects) = self.table.pipeline.rejects.as_ref().filter(|_| !self.records.is_empty()) {
             Handle::current().block_on(rejects.log.append(std::mem::take(&mut self.records)))?;
-            self.high_water(|marks| marks.1 = self.rejected);
+            self.tally(|tally| tally.logged = self.rejected);
             self.record_bytes = 0;
         }
         Ok(())
@@ -247,10 +272,14 @@ impl Outlet for Reading<'_> {
         Ok(())
     }
 
+    fn filtered(&mut self, rows: u64) {
+        self.filtered += rows;
+    }
+
     fn bad_row(&mut self, bad: BadRow) -> Result<(), Failure> {
         let Some(allowance) = &self.table.pipeline.rejects else { return Err(bad.into()) };
         // Narrowing down crashes is slow, so it does not go on to the end of a batch that is already lost.
-        let seen_before = self.high_water(|marks| marks.0.saturating_sub(self.rejected)) as usize;
+        let seen_before = self.tally(|tally| tally.counted.saturating_sub(self.rejected)) as usize;
         if !allowance.has_room_for((self.bad_rows.len() + 1).saturating_sub(seen_before)) {
             return Err(allowance.overflow(self.table.explain(self.range, bad.into())).into());
         }

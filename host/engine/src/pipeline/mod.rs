@@ -17,6 +17,7 @@ use std::sync::Arc;
 pub use chain::{Chain, Outlet, Rows, Step};
 pub use failure::{BadRow, Culprit, Disclosure, Failure};
 pub use rejects::{RejectLog, Rejects};
+pub use source::Batches;
 use ytferry_model::batch::{Codec, Format};
 use ytferry_model::schema::Schema;
 
@@ -56,5 +57,10 @@ impl Pipeline {
     /// If `source` counts rows, a range that decodes to another number fails.
     pub fn wrap(self, source: Arc<dyn Source>, progress: Arc<Progress>) -> Arc<dyn Source> {
         Arc::new(source::Transcoded::new(self, source, progress))
+    }
+
+    /// As [`wrap`](Self::wrap), but the rows are not encoded.
+    pub fn into_batches(self, source: Arc<dyn Source>, progress: Arc<Progress>) -> Batches {
+        Batches(source::Transcoded::new(self, source, progress))
     }
 }

@@ -3,11 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use ytferry_model::batch::{Batch, Cell};
+use ytferry_model::batch::Batch;
 use ytferry_model::map;
-use ytferry_model::schema::cell::{Respeller, Spelling};
 use ytferry_model::schema::{Column, Primitive, Schema, Type};
-use ytferry_model::yson::{self, Map, Node};
+use ytferry_model::yson::Node;
 
 use super::BadRow;
 use crate::{Error, Result};
@@ -70,26 +69,10 @@ pub(super) enum Content<'a> {
 
 pub(super) fn record(source: &str, row_index: Option<u64>, bad: &BadRow, content: Content<'_>) -> Result<Node> {
     let (row, raw) = match content {
-        Content::Row { schema, batch, row } => (named_row(schema, batch, row)?.into(), Node::ENTITY),
+        Content::Row { schema, batch, row } => (batch.named_row(schema, row)?.into(), Node::ENTITY),
         Content::Raw(raw) => (Node::ENTITY, Node::bytes(raw)),
     };
     let (plugin, error) = (&*bad.culprit.name, bad.fault.to_string());
     let record = map! { "source" => source, "row_index" => row_index, "plugin" => plugin, "error" => error, "row" => row, "raw" => raw };
     Ok(record.into())
-}
-
-/// The row as a cluster's clients see it, since the log has no schema to give positions their names.
-fn named_row(schema: &Schema, batch: &Batch, row: usize) -> Result<Map> {
-    let to_named = Respeller { from: Some(Spelling::POSITIONAL), to: Spelling::NAMED, convert_numbers: false };
-    let mut bytes = Vec::new();
-    batch.write_row(schema, row, &mut bytes);
-    let mut cells = yson::parse(&bytes)?.into_map().unwrap_or_default();
-    for (declared, column) in schema.columns.iter().zip(&batch.columns) {
-        if let Cell::Yson(node) = column.get(row) {
-            bytes.clear();
-            to_named.value(&declared.ty, node, &mut bytes)?;
-            cells.insert(declared.name.clone(), yson::parse(&bytes)?);
-        }
-    }
-    Ok(cells)
 }

@@ -5,25 +5,38 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use ytferry_model::schema::Schema;
 
 use super::decode::Reading;
-use super::{Failure, Pipeline, encode};
+use super::encode::{self, Message};
+use super::{Failure, Pipeline, Rows};
 use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit};
 
 /// The batches between the stages and inside the plugins, with their compression contexts.
 const STREAM_MEMORY: u64 = 24 << 20;
 const MEMORY_PER_STEP: u64 = 4 << 20;
 
+/// What any attempt at a range has already accounted for, since a retry meets the same rows again.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    /// Bad rows.
+    pub counted: u64,
+    pub logged: u64,
+    /// Rows that transforms left out.
+    pub filtered: u64,
+}
+
 /// What the readings of all ranges share.
 pub(super) struct Table {
     pub pipeline: Pipeline,
     pub source: Arc<dyn Source>,
     pub progress: Arc<Progress>,
-    /// For each range, how many of its bad rows have been counted and how many logged. A retry meets them again.
-    pub rejected: Mutex<HashMap<u64, (u64, u64)>>,
+    pub tallies: Mutex<HashMap<u64, Tally>>,
     /// Held while the table is searched for an undeclared column, with the first range yet to search.
     pub search: Mutex<u64>,
 }
@@ -38,14 +51,16 @@ impl Table {
     }
 
     /// A table's rows are named as in a path, from #0, and a file's as people count them.
+    fn name_row(&self, range: u64, number: u64) -> String {
+        match (self.source.unit(), self.row_index(range, number)) {
+            (Unit::Rows, Some(index)) => format!("row #{index}"),
+            (Unit::Bytes, Some(index)) => format!("row {}", index + 1),
+            (_, None) => format!("row {} of this range", number + 1),
+        }
+    }
+
     pub fn explain(&self, range: u64, failure: Failure) -> Error {
-        failure.into_error(|number| {
-            Some(match (self.source.unit(), self.row_index(range, number)) {
-                (Unit::Rows, Some(index)) => format!("row #{index}"),
-                (Unit::Bytes, Some(index)) => format!("row {}", index + 1),
-                (_, None) => format!("row {} of this range", number + 1),
-            })
-        })
+        failure.into_error(|number| Some(self.name_row(range, number)))
     }
 
     pub fn timed<T>(&self, stage: &'static str, work: impl FnOnce() -> T) -> T {
@@ -56,11 +71,12 @@ impl Table {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Transcoded(Arc<Table>);
 
 impl Transcoded {
     pub fn new(pipeline: Pipeline, source: Arc<dyn Source>, progress: Arc<Progress>) -> Self {
-        Self(Arc::new(Table { pipeline, source, progress, rejected: Mutex::default(), search: Mutex::default() }))
+        Self(Arc::new(Table { pipeline, source, progress, tallies: Mutex::default(), search: Mutex::default() }))
     }
 }
 
@@ -88,27 +104,72 @@ impl Source for Transcoded {
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {
-        let input = self.0.source.read(index).await?;
-        let (batches_in, batches) = mpsc::channel(1);
-        let (blocks_in, mut blocks) = mpsc::channel(2);
-        let (decoding, encoding) = (self.0.clone(), self.0.clone());
-        let abandoned = tokio_util::sync::CancellationToken::new();
-        let abandon_on_drop = abandoned.clone().drop_guard();
-        let decoder = spawn_blocking(move || Reading::run(&decoding, index, input, &batches_in, &abandoned));
-        let encoder = spawn_blocking(move || encode::run(&encoding, index, batches, &blocks_in));
-
+        let (batches, decoded) = start_decoding(&self.0, index).await?;
+        let (blocks_in, blocks) = mpsc::channel(2);
+        let table = self.0.clone();
+        let encoder = spawn_blocking(move || encode::run(&table, index, batches, &blocks_in));
         let count = Count::default();
         let settle = count.clone();
         let verdict = async move {
-            let _abandon_on_drop = abandon_on_drop;
             // The encoder gives no count if the decoder stopped early, and then the decoder says why.
             if let Some(rows) = encoder.await?? {
                 settle.set(rows);
             }
-            decoder.await?
+            decoded.await
         };
-        let errors = stream::once(verdict).filter_map(async |verdict: Result<()>| verdict.err().map(Err));
-        let blocks = stream::poll_fn(move |context| blocks.poll_recv(context)).map(Ok).chain(errors).boxed();
-        Ok(Payload { blocks, count })
+        Ok(Payload { blocks: followed_by(blocks, verdict), count })
+    }
+}
+
+/// Gives the batches of a range, and how its reading ended. Dropping either stops the thread.
+async fn start_decoding(
+    table: &Arc<Table>,
+    range: u64,
+) -> Result<(mpsc::Receiver<Message>, impl Future<Output = Result<()>> + use<>)> {
+    let (table, input) = (table.clone(), table.source.read(range).await?);
+    let (sender, batches) = mpsc::channel(1);
+    let abandoned = CancellationToken::new();
+    let abandon_on_drop = abandoned.clone().drop_guard();
+    let decoder = spawn_blocking(move || Reading::run(&table, range, input, &sender, &abandoned));
+    let verdict = async move {
+        let _abandon_on_drop = abandon_on_drop;
+        decoder.await?
+    };
+    Ok((batches, verdict))
+}
+
+/// The items, and then the verdict if it is an error.
+fn followed_by<T: Send + 'static>(
+    mut items: mpsc::Receiver<T>,
+    verdict: impl Future<Output = Result<()>> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
+    let error = stream::once(verdict).filter_map(async |verdict: Result<()>| verdict.err().map(Err));
+    stream::poll_fn(move |context| items.poll_recv(context)).map(Ok).chain(error).boxed()
+}
+
+/// The rows of a source as batches, for sinks that look at cells or labels. It is cheap to clone.
+#[derive(Clone)]
+pub struct Batches(pub(super) Transcoded);
+
+impl Batches {
+    /// For its name, ranges and memory.
+    pub fn source(&self) -> &dyn Source {
+        &self.0
+    }
+
+    pub fn schema(&self) -> &Schema {
+        self.0.0.pipeline.output_schema()
+    }
+
+    /// Makes one attempt. The stream ends without an error only if the range was read whole and checked.
+    pub async fn read(&self, range: u64) -> Result<BoxStream<'static, Result<Rows>>> {
+        let (messages, verdict) = start_decoding(&self.0.0, range).await?;
+        let rows = async |message| Ok(if let Message::Rows(rows) = message { Some(*rows) } else { None });
+        Ok(followed_by(messages, verdict).try_filter_map(rows).boxed())
+    }
+
+    /// As messages name the source row with this number in [`Rows::numbers`].
+    pub fn name_row(&self, range: u64, number: u64) -> String {
+        self.0.0.name_row(range, number)
     }
 }

@@ -24,6 +24,8 @@ pub use options::{Format, Options};
 pub use transform::{Setup, Transform, Transformer};
 
 use crate::schema::Schema;
+use crate::schema::cell::{Respeller, Spelling};
+use crate::yson::{self, Map, ShapeError};
 
 /// Where a decoder should end a batch: large enough to make a call free, small enough to stay in the CPU's cache.
 pub const BATCH_BYTES: usize = 1 << 20;
@@ -100,6 +102,22 @@ impl Batch {
 
     pub fn byte_size(&self) -> usize {
         self.columns.iter().map(Column::byte_size).chain(self.other.iter().map(Strings::byte_size)).sum()
+    }
+
+    /// One row as a cluster's clients see it, with names in its structs.
+    pub fn named_row(&self, schema: &Schema, row: usize) -> Result<Map, ShapeError> {
+        let to_named = Respeller { from: Some(Spelling::POSITIONAL), to: Spelling::NAMED, convert_numbers: false };
+        let mut bytes = Vec::new();
+        self.write_row(schema, row, &mut bytes);
+        let mut cells = yson::parse(&bytes)?.into_map().unwrap_or_default();
+        for (declared, column) in schema.columns.iter().zip(&self.columns) {
+            if let Cell::Yson(node) = column.get(row) {
+                bytes.clear();
+                to_named.value(&declared.ty, node, &mut bytes)?;
+                cells.insert(declared.name.clone(), yson::parse(&bytes)?);
+            }
+        }
+        Ok(cells)
     }
 
     /// Appends one row as a canonical map.

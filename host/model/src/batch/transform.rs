@@ -40,7 +40,7 @@ pub trait Transformer: Send {
     fn apply(&mut self, rows: usize, columns: Vec<Column>) -> Result<Transformed>;
 }
 
-impl<F: Fn(usize, Vec<Column>) -> Result<Transformed> + Send> Transformer for F {
+impl<F: FnMut(usize, Vec<Column>) -> Result<Transformed> + Send> Transformer for F {
     fn apply(&mut self, rows: usize, columns: Vec<Column>) -> Result<Transformed> {
         self(rows, columns)
     }

@@ -4,14 +4,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
+use ytferry_archive::store::S3Options;
 use ytferry_engine::pipeline::{Coding, Culprit};
 use ytferry_engine::{Context, Error, Result};
 use ytferry_model::batch::{Codec, Description, Fault, Format};
-use ytferry_model::yson::{Node, ShapeError, from_node};
-use ytferry_sandbox::{Limits, PluginKind, SandboxedCodec};
+use ytferry_model::yson::{Map, Node, ShapeError, field_names, from_node};
+use ytferry_sandbox::{Limits, Plugin, PluginKind, SandboxedCodec};
 
 use super::spec::LimitsSpec;
 use super::{Location, culprit};
+
+/// The attributes of a format that are for the host. They mean what they do in an entry of `transforms`.
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct HostKeys {
+    limits: LimitsSpec,
+    sha256: Option<String>,
+    s3: S3Options,
+    name: Option<String>,
+}
 
 /// A format with its codec, cheap to clone.
 #[derive(Clone)]
@@ -24,24 +35,21 @@ pub struct LoadedFormat {
 }
 
 impl LoadedFormat {
-    /// The format's name is a built-in one or the path of a component. Three of its attributes are the host's:
-    /// `limits`, `sha256`, and `name`, which picks one of a component's formats.
+    /// The format's name is a built-in one, or the path or URL of a component.
     pub async fn load(mut format: Format, directory: &Path) -> Result<Self> {
         let label = format!("format {}", format.name);
         let location = Location::new(&format.name, PluginKind::Codec, directory)?;
         let is_built_in = matches!(location, Location::BuiltIn(_));
-        let options = &mut format.options.0;
-        let mut take = |key| options.remove(key).unwrap_or(Node::ENTITY);
-        let (limits, sha256, name) = (take("limits"), take("sha256"), take("name"));
-        let limits: Option<LimitsSpec> =
-            from_node(&limits).map_err(Error::spec).context("in `limits`").context(&label)?;
-        let plugin = location.load(sha256.as_str(), None).await.context(&label)?;
-        let limits = limits.unwrap_or_default().or(Limits::CODEC);
+        let ours: Map =
+            field_names::<HostKeys>().iter().filter_map(|key| Some((*key, format.options.0.remove(key)?))).collect();
+        let HostKeys { limits, sha256, s3, name } = from_node(&ours.into()).map_err(Error::spec).context(&label)?;
+        let plugin = location.load(sha256.as_deref(), None, &s3).await.context(&label)?;
+        let limits = limits.or(Limits::CODEC);
         let sandboxed = spawn_blocking(move || SandboxedCodec::new(plugin, limits.into())).await?;
         let sandboxed = sandboxed.map_err(|fault| culprit(&label, is_built_in, false).error(fault))?;
 
         let offered = sandboxed.describe();
-        let wanted = if is_built_in { Some(format.name.as_str()) } else { name.as_str() };
+        let wanted = if is_built_in { Some(format.name.as_str()) } else { name.as_deref() };
         let description = offered.iter().find(|description| wanted.is_none_or(|name| description.name == name));
         let description = description.cloned().ok_or_else(|| {
             let names: Vec<_> = offered.iter().map(|description| description.name.as_str()).collect();
@@ -59,6 +67,10 @@ impl LoadedFormat {
     /// Its calls block.
     pub fn codec(&self) -> &Arc<dyn Codec> {
         &self.codec
+    }
+
+    pub fn plugin(&self) -> &Plugin {
+        self.sandboxed.plugin()
     }
 
     pub fn format(&self) -> &Format {

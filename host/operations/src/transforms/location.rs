@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
-use ytferry_engine::{Error, Result, block};
+use ytferry_archive::store::{S3Options, StoreUrl};
+use ytferry_engine::{Error, Result, Retry, block};
 use ytferry_model::ypath;
 use ytferry_model::yson::ShapeError;
 use ytferry_sandbox::{BuiltIn, MAX_COMPONENT_BYTES, Plugin, PluginKind, digest};
@@ -15,6 +16,7 @@ pub enum Location {
     BuiltIn(&'static BuiltIn),
     File(PathBuf),
     Cypress(ypath::Path),
+    S3(StoreUrl),
 }
 
 /// A local path, which is relative to the spec's directory.
@@ -26,6 +28,9 @@ impl Location {
     pub fn new(text: &str, kind: PluginKind, directory: &Path) -> Result<Self> {
         if text.starts_with("//") {
             return Ok(Self::Cypress(ypath::Path::new(text)));
+        }
+        if text.contains("://") && !text.starts_with("file://") {
+            return StoreUrl::parse(text, directory).map(Self::S3);
         }
         if text.contains('/') || text.ends_with(".wasm") {
             return Ok(Self::File(local_path(text, directory)));
@@ -39,7 +44,7 @@ impl Location {
     }
 
     /// Nothing of the component is compiled or run unless it has the given digest.
-    pub async fn load(self, sha256: Option<&str>, cluster: Option<&Client>) -> Result<Plugin> {
+    pub async fn load(self, sha256: Option<&str>, cluster: Option<&Client>, s3: &S3Options) -> Result<Plugin> {
         let check = |found: &str| match sha256 {
             Some(pinned) if !pinned.eq_ignore_ascii_case(found) => {
                 let message = format!("its SHA-256 is {found}, but the spec says {pinned}");
@@ -57,6 +62,10 @@ impl Location {
                 let cluster = cluster
                     .ok_or_else(|| Error::spec("a plugin in Cypress needs a cluster, and here there is none"))?;
                 download(cluster, path).await?
+            }
+            Self::S3(url) => {
+                let object = url.open(s3, &Retry::default()).await?.get().await?;
+                object.ok_or_else(|| Error::spec("there is no such object"))?.bytes.into()
             }
         };
         check(&digest(&bytes))?;

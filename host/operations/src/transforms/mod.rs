@@ -12,13 +12,13 @@ pub use format::LoadedFormat;
 pub use location::{Location, read_component};
 pub use spec::{OnError, TransformKeys, TransformSpec};
 use tokio::task::spawn_blocking;
-use ytferry_engine::pipeline::{Culprit, Disclosure, Pipeline, Rejects, Step, WIRE_ZSTD_LEVEL};
+use ytferry_engine::pipeline::{Batches, Culprit, Disclosure, Pipeline, Rejects, Step, WIRE_ZSTD_LEVEL};
 use ytferry_engine::{Context, Error, Progress, Result, Source};
 use ytferry_model::ByteSlice;
 use ytferry_model::batch::{Fault, Setup, Transform};
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::{self, Node};
-use ytferry_sandbox::{Limits, PluginKind, Policy, SandboxedTransform, digest};
+use ytferry_sandbox::{Limits, Plugin, PluginKind, Policy, SandboxedTransform, digest};
 use ytferry_yt::Client;
 
 /// What the locations in a spec refer to.
@@ -67,13 +67,17 @@ impl LoadedTransform {
         });
         let secrets = secrets.collect::<Result<_>>()?;
         let location = Location::new(&spec.plugin, PluginKind::Transform, around.directory)?;
-        let plugin = location.load(spec.sha256.as_deref(), around.cluster).await.context(&label)?;
+        let plugin = location.load(spec.sha256.as_deref(), around.cluster, &spec.s3).await.context(&label)?;
         let culprit = culprit(&label, plugin.is_built_in(), has_secrets);
         let name = if plugin.is_built_in() { Some(spec.plugin.clone()) } else { spec.name.clone() };
         let policy = Policy { limits: spec.limits.or(Limits::TRANSFORM), confidential: has_secrets };
         let transform = spawn_blocking(move || SandboxedTransform::new(plugin, name.as_deref(), policy)).await?;
         let transform = Arc::new(transform.map_err(|fault| planning_error(&culprit, fault, &[]))?);
         Ok(Self { spec: spec.clone(), culprit, transform, secrets })
+    }
+
+    pub fn plugin(&self) -> &Plugin {
+        self.transform.plugin()
     }
 
     fn matches(&self, relative: &str, full: &str) -> bool {
@@ -139,6 +143,17 @@ impl Transforms {
 
     /// Opens every plugin once for the table, which shows the mistakes in options and column names.
     pub async fn plan(&self, table: Table<'_>) -> Result<TablePlan> {
+        let plan = self.plan_labelled(table).await?;
+        if let Some(step) = plan.steps().iter().find(|step| step.declared().labels) {
+            return Err(Error::spec("it splits rows among several tables, and this operation writes them to one")
+                .context(&step.culprit.name)
+                .with_hint("a load with `output_directory` can split rows"));
+        }
+        Ok(plan)
+    }
+
+    /// As [`plan`](Self::plan), for an operation that sends each row to the table that its label names.
+    pub async fn plan_labelled(&self, table: Table<'_>) -> Result<TablePlan> {
         let chosen: Vec<_> =
             (0..self.entries.len()).filter(|&index| self.entries[index].matches(table.relative, table.full)).collect();
         let identities = chosen.iter().map(|&index| self.entries[index].identity(table.full));
@@ -154,17 +169,12 @@ impl Transforms {
         let entries = self.entries.clone();
         let plan_steps = move || {
             for entry in chosen.iter().map(|&index| &entries[index]) {
-                let step = entry.plan(pipeline.output_schema())?;
-                if step.labels_rows() {
-                    let message = "it splits rows among several tables, and this operation writes one";
-                    return Err(Error::spec(message).context(&entry.culprit.name));
-                }
-                pipeline.steps.push(step);
+                pipeline.steps.push(entry.plan(pipeline.output_schema())?);
             }
             let output = &pipeline.output;
             let encoder = output.codec.encoder(&output.format, pipeline.output_schema());
             encoder.map_err(|fault| planning_error(&output.culprit, fault, &[]))?;
-            Ok(pipeline)
+            Ok::<_, Error>(pipeline)
         };
         let pipeline = spawn_blocking(plan_steps).await??;
         Ok(TablePlan {
@@ -187,6 +197,20 @@ impl TablePlan {
         self.pipeline.output_schema()
     }
 
+    pub fn steps(&self) -> &[Step] {
+        &self.pipeline.steps
+    }
+
+    pub fn labels_rows(&self) -> bool {
+        self.steps().iter().any(|step| step.declared().labels)
+    }
+
+    /// Adds a step of the operation's own, planned for the output schema so far. Its bad rows follow `on_error`.
+    /// It is no part of the identity.
+    pub fn push_step(&mut self, step: Step) {
+        self.pipeline.steps.push(step);
+    }
+
     /// A hash of the plugins, their options and their secrets. Work can be kept only while it stays the same.
     pub fn identity(&self) -> &str {
         &self.identity
@@ -197,6 +221,11 @@ impl TablePlan {
     pub fn uncompressed(mut self) -> Self {
         self.pipeline.zstd_level = None;
         self
+    }
+
+    /// See [`Pipeline::into_batches`].
+    pub fn into_batches(self, source: Arc<dyn Source>) -> Batches {
+        self.pipeline.into_batches(source, self.progress)
     }
 
     /// See [`Pipeline::wrap`].

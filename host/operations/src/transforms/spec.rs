@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use ytferry_archive::store::S3Options;
 use ytferry_engine::{Context, Error, Result};
 use ytferry_model::batch::Options;
 use ytferry_model::yson::{Node, from_node};
@@ -33,6 +34,9 @@ pub struct TransformSpec {
     /// Which of the component's transforms, if it has several.
     pub name: Option<String>,
     pub sha256: Option<String>,
+    /// For an `s3://` plugin.
+    #[serde(default)]
+    pub s3: S3Options,
     #[serde(default)]
     pub options: Options,
     #[serde(default)]

@@ -5,20 +5,14 @@ mod lanes;
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
 use ytferry_sdk::{
-    Cell, Column, Description, Fault, Plan, Primitive, Result, Setup, Strings, Transform, Transformed, Transformer,
-    Type, Values,
+    Cell, Column, Description, Plan, Primitive, Result, Setup, Strings, Transform, Transformed, Transformer, Type,
+    Values,
 };
 
 const DIGEST_DIGITS: usize = 64;
 
 pub struct Mask;
-
-#[derive(Deserialize)]
-struct Options {
-    columns: Vec<String>,
-}
 
 impl Transform for Mask {
     fn describe(&self) -> Description {
@@ -27,10 +21,7 @@ impl Transform for Mask {
     }
 
     fn open(&self, setup: &Setup) -> Result<(Plan, Box<dyn Transformer>)> {
-        let Options { columns } = setup.options.parse()?;
-        if columns.is_empty() {
-            return Err(Fault::options("`columns` is empty, so nothing would be masked"));
-        }
+        let columns: Vec<String> = crate::columns::named(setup)?;
         let key = hmac::Key::new(setup.secret("key")?);
         let writes = columns.iter().map(|name| Ok((name.clone(), masked_type(setup.column_type(name)?))));
         let plan = Plan { writes: writes.collect::<Result<_>>()?, reads: columns, ..Plan::default() };

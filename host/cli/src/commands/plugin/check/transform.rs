@@ -1,0 +1,68 @@
+use std::slice;
+
+use ytferry_engine::Result;
+use ytferry_engine::pipeline::{BadRow, Chain, Failure, Outlet, Rows};
+use ytferry_model::batch::{BATCH_BYTES, Batch};
+use ytferry_operations::transforms::LoadedTransform;
+
+use super::{Sample, decode, describe, encode, report, rows_of, speed, verdict};
+
+const SHOWN_ROWS: usize = 5;
+
+#[derive(Default)]
+struct Collected {
+    batches: Vec<Batch>,
+    bad_rows: Vec<(u64, String)>,
+}
+
+impl Outlet for Collected {
+    fn rows(&mut self, rows: Rows) -> Result<(), Failure> {
+        self.batches.push(rows.batch);
+        Ok(())
+    }
+
+    fn bad_row(&mut self, bad: BadRow) -> Result<(), Failure> {
+        self.bad_rows.push((bad.number + 1, bad.fault.to_string()));
+        Ok(())
+    }
+}
+
+fn run(chain: &mut Chain, batches: Vec<Batch>) -> Result<Collected> {
+    let (mut collected, mut numbers) = (Collected::default(), 0..);
+    for batch in batches {
+        let rows = Rows { numbers: numbers.by_ref().take(batch.rows).collect(), batch };
+        chain.run(rows, &mut collected).map_err(|failure| failure.into_error(|_| None))?;
+    }
+    Ok(collected)
+}
+
+/// Gives the failure of each test.
+pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Option<String>; 2]> {
+    let step = transform.plan(&sample.schema)?;
+    let (schema, start) = (step.output_schema(), || Chain::new(slice::from_ref(&step)));
+    report("reads", step.declared().reads.join(", "));
+    report("schema", describe(schema));
+    let mut whole = run(&mut start(), sample.batches.clone())?;
+    let rows = rows_of(schema, &whole.batches)?;
+    let count: usize = sample.batches.iter().map(|batch| batch.rows).sum();
+    report("rows", format_args!("{count} in, {} out, {} bad", rows.len(), whole.bad_rows.len()));
+    rows.iter().take(SHOWN_ROWS).for_each(|row| report("", row));
+    whole.bad_rows.iter().take(SHOWN_ROWS).for_each(|(row, reason)| report("", format_args!("row {row}: {reason}")));
+
+    let mut is_steady = true;
+    for size in [1, 7] {
+        let cut = run(&mut start(), sample.cut(size))?;
+        is_steady &= cut.bad_rows == whole.bad_rows && rows_of(schema, &cut.batches)? == rows;
+    }
+    let failure = "the result depends on batch size; a transform must keep nothing from row to row";
+    let batch_size = verdict("batch size", is_steady, "makes no difference", failure);
+
+    whole.batches.iter_mut().for_each(|batch| batch.labels = None);
+    let read_back = decode(&sample.yson, schema, &encode(&sample.yson, schema, &whole.batches)?, BATCH_BYTES)?;
+    let is_exact = rows_of(schema, &read_back)? == rows_of(schema, &whole.batches)?;
+    let round_trip = verdict("round trip", is_exact, "exact through YSON", "its output changes when written as YSON");
+
+    let (batch, mut chain) = (sample.full_batch(), start());
+    report("speed", speed(&batch, || run(&mut chain, vec![batch.clone()]).map(drop))?);
+    Ok([batch_size, round_trip])
+}
