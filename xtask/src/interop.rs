@@ -81,7 +81,7 @@ impl Python {
         let (environment, requirements) = (python.tools.join("venv"), root().join("tests/interop/requirements.txt"));
         let installed = environment.join("installed.txt");
         if fs::read(&installed).ok() != Some(fs::read(&requirements)?) {
-            run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment))?;
+            run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
             run(python
                 .module("pip")
                 .args(["install", "--quiet", "--disable-pip-version-check", "-r"])
