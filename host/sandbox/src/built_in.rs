@@ -30,6 +30,11 @@ built_ins! {
     Transform "regex": "regex_replace";
     Codec "yson": "yson";
     Codec "skiff": "skiff";
+    Codec "json": "json";
+    Codec "dsv": "dsv", "schemaful_dsv";
+    Codec "csv": "csv", "tsv";
+    Codec "arrow": "arrow";
+    Codec "parquet": "parquet";
 }
 
 impl BuiltIn {

@@ -195,7 +195,7 @@ impl Rows {
 
 /// Spares short names a call to `memcmp`, which is dear in WebAssembly.
 #[inline(always)]
-fn same_name(a: &[u8], b: &[u8]) -> bool {
+pub fn same_name(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && match a.len() {
             0 => true,

@@ -4,12 +4,14 @@
 //! and [`lines`] samples and cuts files of lines.
 
 mod builder;
+mod infer;
 pub mod lines;
 mod pending;
 mod selection;
 pub mod text;
 
-pub use builder::Rows;
+pub use builder::{Rows, same_name};
+pub use infer::{Inference, Source};
 pub use pending::Pending;
 pub use selection::Selection;
 use ytferry_sdk::{Cell, wire};

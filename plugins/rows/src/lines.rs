@@ -69,3 +69,48 @@ pub fn read_context(split: Option<&Split>) -> (u64, Option<&[u8]>) {
         None => (1, None),
     }
 }
+
+/// The offset of the first of three bytes, or the length. On short fields it beats `memchr3`, which is a call.
+#[inline(always)]
+pub fn find_any(bytes: &[u8], needles: [u8; 3]) -> usize {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let mut at = 0;
+    while let Some(word) = bytes[at..].first_chunk() {
+        let zero_bytes = |needle: u8| {
+            let marked = u64::from_le_bytes(*word) ^ (ONES * u64::from(needle));
+            marked.wrapping_sub(ONES) & !marked
+        };
+        let found = (zero_bytes(needles[0]) | zero_bytes(needles[1]) | zero_bytes(needles[2])) & (ONES << 7);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+        if at == 32 {
+            return memchr::memchr3(needles[0], needles[1], needles[2], &bytes[at..]).map_or(bytes.len(), |it| at + it);
+        }
+    }
+    at + bytes[at..].iter().take_while(|&&byte| byte != needles[0] && byte != needles[1] && byte != needles[2]).count()
+}
+
+/// Whether any byte passes `test`. It looks at them all, which lets the compiler do so sixteen at a time.
+#[inline(always)]
+pub fn any_byte(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
+    let in_block = |block: &[u8; 16]| block.iter().fold(0, |found, byte| found | u8::from(test(*byte))) != 0;
+    match bytes.last_chunk() {
+        Some(last) => in_block(last) || bytes.as_chunks().0.iter().any(in_block),
+        None => bytes.iter().any(|byte| test(*byte)),
+    }
+}
+
+/// An option that is one ASCII character.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Mark(pub u8);
+
+impl TryFrom<String> for Mark {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if let [byte] = text.as_bytes() { Ok(Self(*byte)) } else { Err("expected one ASCII character") }
+    }
+}

@@ -50,11 +50,16 @@ impl Pending {
         self.at < self.buffer.len() && (self.ended || self.buffer.len() - self.at >= self.wanted)
     }
 
-    /// Steps over one row, or over what stands between rows.
     #[inline]
-    pub fn consume(&mut self, length: usize) -> Result<()> {
+    pub fn skip(&mut self, length: usize) {
         self.at += length;
         self.wanted = 0;
+    }
+
+    /// Steps over one row.
+    #[inline]
+    pub fn consume(&mut self, length: usize) -> Result<()> {
+        self.skip(length);
         Self::check_size(length)
     }
 

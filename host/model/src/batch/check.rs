@@ -179,7 +179,7 @@ impl Column {
     }
 
     /// Checks that no cell is null, unless `ty` allows it.
-    fn validate_nulls(&self, ty: &Type, is_exempt: impl Fn(usize) -> bool) -> Result<()> {
+    pub fn validate_nulls(&self, ty: &Type, is_exempt: impl Fn(usize) -> bool) -> Result<()> {
         if ty.is_nullable() || self.validity.0.is_empty() {
             return Ok(());
         }

@@ -13,7 +13,7 @@ use ytferry_sdk::schema::cell::{Respeller, Spelling, check_decimal, check_string
 use ytferry_sdk::yson::{self, Parser, Writer};
 use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell};
 
-pub use number::{DecimalMark, Numeral, write_double, write_integer};
+pub use number::{DecimalMark, Numeral, is_ordinary, read_special, write_double, write_integer};
 pub use time::{DateOrder, Moment};
 pub use uuid::UuidMode;
 

@@ -119,12 +119,12 @@ impl Numeral {
 
 /// Whether a parsed double can have come from nothing that `to_double` refuses.
 #[inline]
-pub(super) fn is_ordinary(value: f64) -> bool {
+pub fn is_ordinary(value: f64) -> bool {
     value != 0.0 && value.abs() < EXACT_DOUBLES
 }
 
 /// `nan`, `inf` and `-inf` in their usual spellings.
-pub(super) fn read_special(text: &[u8]) -> Option<f64> {
+pub fn read_special(text: &[u8]) -> Option<f64> {
     let word = text.strip_prefix(b"%").unwrap_or(text);
     word.last().is_some_and(u8::is_ascii_alphabetic).then(|| str::from_utf8(word).ok()?.parse().ok())?
 }

@@ -1,0 +1,248 @@
+//! Finds the rows of a stream, and steps over those that cannot be read.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use ytferry_rows::lines::{check_utf8, count_newlines};
+use ytferry_rows::{Pending, Rows};
+use ytferry_sdk::{Cell, Decoded, Decoder, Fault, Result, Schema};
+
+use crate::Options;
+use crate::shape::Shape;
+use crate::untyped::Untyped;
+use crate::value::{Composite, Context, Scalar};
+
+/// What may come next between rows.
+#[derive(Clone, Copy, PartialEq)]
+enum Expect {
+    Start,
+    Line,
+    FirstItem,
+    Item,
+    Comma,
+    Nothing,
+}
+
+struct RowReader {
+    context: Context,
+    shapes: Vec<Shape>,
+    rows: Rows,
+    scratch: Vec<u8>,
+    /// The column that is being read.
+    column: Option<usize>,
+}
+
+impl<'de> Visitor<'de> for &mut RowReader {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let RowReader { context, shapes, rows, scratch: out, column } = self;
+        while let Some(key) = map.next_key()? {
+            let name = context.key(key).map_err(|fault| context.refuse(fault))?;
+            *column = rows.find(&name);
+            let shape = column.map_or(&Shape::Any, |index| &shapes[index]);
+            if let (Shape::Scalar(form), Some(index)) = (shape, *column) {
+                map.next_value_seed(Scalar { form, context, take: |cell: Cell<'_>| rows.push(index, cell) })?;
+            } else {
+                out.clear();
+                match shape {
+                    Shape::Any => map.next_value_seed(Untyped { context, out })?,
+                    _ => map.next_value_seed(Nullable(Composite { shape, is_nullable: true, context, out }))?,
+                }
+                match *column {
+                    Some(_) if out.starts_with(b"<") => Err(Fault::data("a cell cannot have attributes")),
+                    Some(index) => rows.push(index, Cell::Yson(out)),
+                    None => rows.push_other(&name, Cell::Yson(out)),
+                }
+                .map_err(|fault| context.refuse(fault))?;
+            }
+            *column = None;
+        }
+        Ok(())
+    }
+}
+
+struct Nullable<'a>(Composite<'a>);
+
+impl<'de> DeserializeSeed<'de> for Nullable<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self.0)
+    }
+}
+
+enum Outcome {
+    /// So many bytes were a row.
+    Row(usize),
+    Reject(usize, Fault),
+    Unfinished,
+}
+
+impl RowReader {
+    /// Gives the row's length.
+    #[inline]
+    fn attempt(&mut self, input: &[u8]) -> serde_json::Result<usize> {
+        let mut deserializer = serde_json::Deserializer::from_slice(input);
+        deserializer.deserialize_map(&mut *self)?;
+        let length = deserializer.into_iter::<IgnoredAny>().byte_offset();
+        self.rows.end_row(length).map(|()| length).map_err(|fault| self.context.refuse(fault))
+    }
+
+    #[inline]
+    fn read(&mut self, input: &[u8], has_ended: bool, is_line: bool) -> Result<Outcome> {
+        match self.attempt(input) {
+            Ok(length) => Ok(Outcome::Row(length)),
+            Err(error) => {
+                self.rows.abandon_row();
+                if error.is_eof() && !has_ended {
+                    Ok(Outcome::Unfinished)
+                } else {
+                    self.retry(input, has_ended, is_line)
+                }
+            }
+        }
+    }
+
+    fn retry(&mut self, input: &[u8], has_ended: bool, is_line: bool) -> Result<Outcome> {
+        let mut values = serde_json::Deserializer::from_slice(input).into_iter::<IgnoredAny>();
+        let length = match values.next() {
+            Some(Err(error)) if error.is_eof() && !has_ended => return Ok(Outcome::Unfinished),
+            Some(Err(error)) => return broken_line(input, &error, has_ended, is_line),
+            _ if values.byte_offset() == input.len() && !has_ended && input[0] != b'{' => {
+                return Ok(Outcome::Unfinished);
+            }
+            _ => values.byte_offset(),
+        };
+        check_utf8(&input[..length])?;
+        if input[0] != b'{' {
+            return Ok(Outcome::Reject(length, Fault::data("a row must be a JSON object")));
+        }
+        let was_careful = std::mem::replace(&mut self.context.is_careful, true);
+        (self.column, *self.context.fault.get_mut()) = (None, None);
+        // Rows that need care seldom come alone, so after a success it stays on.
+        let Err(error) = self.attempt(&input[..length]) else { return Ok(Outcome::Row(length)) };
+        self.context.is_careful = was_careful;
+        let fault = self.context.fault.take().unwrap_or_else(|| Fault::data(reason(&error)));
+        let column = self.column.map(|index| &self.rows.schema().columns[index].name);
+        Ok(Outcome::Reject(length, column.into_iter().fold(fault, Fault::in_column)))
+    }
+}
+
+/// serde_json's words, without its place, which counts from the start of the row.
+fn reason(error: &serde_json::Error) -> String {
+    error.to_string().split(" at line ").next().unwrap_or_default().to_owned()
+}
+
+/// A line that is not JSON can be stepped over if the next one starts a row.
+fn broken_line(input: &[u8], error: &serde_json::Error, has_ended: bool, is_line: bool) -> Result<Outcome> {
+    let length = memchr::memchr(b'\n', input).unwrap_or(input.len());
+    let next = input[length..].trim_ascii_start();
+    if next.is_empty() && !has_ended {
+        return Ok(Outcome::Unfinished);
+    }
+    check_utf8(&input[..length])?;
+    let place = match error.line() {
+        ..=1 => format!("byte {} of the row", error.column()),
+        line => format!("line {line} of the row"),
+    };
+    let fault = Fault::data(if error.is_eof() {
+        "the input ends inside the row".into()
+    } else {
+        format!("not JSON: {} at {place}", reason(error))
+    });
+    let starts_row = next.is_empty() || input[length..input.len() - next.len() + 1].ends_with(b"\n{");
+    if is_line && starts_row { Ok(Outcome::Reject(length, fault)) } else { Err(fault) }
+}
+
+pub(crate) struct JsonDecoder {
+    reader: RowReader,
+    pending: Pending,
+    expect: Expect,
+    line: u64,
+}
+
+impl JsonDecoder {
+    pub(crate) fn new(options: Options, schema: &Schema, line: u64) -> Self {
+        let shapes = schema.columns.iter().map(|column| Shape::of_column(&column.ty, options.modes())).collect();
+        let (context, rows) = (Context::new(options), Rows::new(schema));
+        let reader = RowReader { context, shapes, rows, scratch: Vec::new(), column: None };
+        Self { reader, pending: Pending::default(), expect: Expect::Start, line }
+    }
+
+    /// Reads rows until the batch is full. Gives the bytes used, and whether an unfinished row follows.
+    fn fill(&mut self) -> Result<(usize, bool)> {
+        let (input, has_ended) = (self.pending.rest(), self.pending.has_ended());
+        let (mut at, mut counted, mut is_cut) = (0, 0, false);
+        let mut place = |at: usize| {
+            self.line += count_newlines(&input[counted..at]);
+            counted = at;
+            format!("line {}", self.line)
+        };
+        while at < input.len() && !is_cut && !self.reader.rows.is_full() {
+            let (expect, length) = match (self.expect, input[at]) {
+                (same, b' ' | b'\t' | b'\r' | b'\n') => (same, 1),
+                (Expect::Start, b'[') => (Expect::FirstItem, 1),
+                (Expect::FirstItem | Expect::Comma, b']') => (Expect::Nothing, 1),
+                (Expect::Comma, b',') => (Expect::Item, 1),
+                (Expect::Comma, _) => return Err(Fault::data("not JSON: expected `,` or `]`").at(place(at))),
+                (Expect::Nothing, _) => return Err(Fault::data("there is more after the array of rows").at(place(at))),
+                (expect, _) => {
+                    let is_line = matches!(expect, Expect::Start | Expect::Line);
+                    let next = if is_line { Expect::Line } else { Expect::Comma };
+                    match self.reader.read(&input[at..], has_ended, is_line).map_err(|fault| fault.at(place(at)))? {
+                        Outcome::Row(length) => (next, length),
+                        Outcome::Reject(length, fault) => {
+                            self.reader.rows.reject(fault.at(place(at)), &input[at..at + length]);
+                            (next, length)
+                        }
+                        Outcome::Unfinished => {
+                            is_cut = true;
+                            (expect, 0)
+                        }
+                    }
+                }
+            };
+            Pending::check_size(length).map_err(|fault| fault.at(place(at)))?;
+            (self.expect, at) = (expect, at + length);
+        }
+        let line_of = |line: u64, offset: usize| line - count_newlines(&input[offset..at]);
+        place(at);
+        check_utf8(&input[..at]).map_err(|fault| {
+            let valid = str::from_utf8(&input[..at]).map_or_else(|error| error.valid_up_to(), str::len);
+            fault.at(format_args!("line {}", line_of(self.line, valid)))
+        })?;
+        Ok((at, is_cut))
+    }
+}
+
+impl Decoder for JsonDecoder {
+    fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.pending.push(bytes);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.pending.end();
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<Option<Decoded>> {
+        if self.pending.is_ready() {
+            let (used, is_cut) = self.fill()?;
+            self.pending.skip(used);
+            if is_cut {
+                self.pending.wait().map_err(|fault| fault.at(format_args!("line {}", self.line)))?;
+            }
+        }
+        let is_open = matches!(self.expect, Expect::FirstItem | Expect::Item | Expect::Comma);
+        if is_open && self.pending.has_ended() && self.pending.rest().is_empty() {
+            return Err(Fault::data("the input ends inside the array of rows").at(format_args!("line {}", self.line)));
+        }
+        Ok(self.reader.rows.take())
+    }
+}
