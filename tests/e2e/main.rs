@@ -2,6 +2,7 @@
 
 mod cluster;
 mod faults;
+mod plugins;
 mod remote_copy;
 mod specs;
 mod support;

@@ -2,5 +2,7 @@
 
 mod mask;
 mod pipeline;
+mod row_functions;
 mod support;
+mod transforms;
 mod yson;
