@@ -1,9 +1,13 @@
-"""Copy a table between two served clusters: ytferry's relay route against `yt read-table | yt write-table`."""
+"""Copy a table between two served clusters: ytferry's relay route against `yt read-table | yt write-table`.
+
+The bare transfer is the limit that the servers set: it joins four pairs of sockets, and checks nothing.
+"""
 
 from harness import served_cluster
 from side_by_side import MB, STORED_FORMAT, Comparison, arguments, create_events, load_events, scratch, table_digest
 
 TABLE = "//home/events"
+STREAMS = 4
 IDENTITY = "proxy={accept_encoding=identity;content_encoding=identity}"
 # Without retries the client passes bytes on without looking for rows, and any broken connection ends the copy.
 NO_RETRIES = "read_retries={enable=%false};write_retries={enable=%false}"
@@ -33,6 +37,22 @@ def main() -> None:
         spec = f"""type=remote_copy; route=relay; proxy="{west.url}"; source_proxy="{east.url}";
             source_token_file=token; input_table_paths=["{TABLE}"]; output_table_path="{TABLE}";"""
         run("ytferry, relay", workspace.spec(spec))
+        rows = east.client().get(f"{TABLE}/@row_count")
+        parts = [f"{TABLE}_{index}" for index in range(STREAMS)]
+        bare = ["bare_relay", east.url, west.url]
+        for index, part in enumerate(parts):
+            bare += [f"{TABLE}[#{rows * index // STREAMS}:#{rows * (index + 1) // STREAMS}]", part]
+
+        def parts_make_the_table() -> bool:
+            create_events(west, TABLE)
+            west.client().concatenate(parts, TABLE)
+            return table_digest(west, TABLE) == expected
+
+        def create_parts() -> None:
+            for part in parts:
+                create_events(west, part)
+
+        comparison.run("bare transfer", bare, prepare=create_parts, check=parts_make_the_table)
         run("`yt` pipe, identity", pipe(IDENTITY))
         run("`yt` pipe, identity, retries off", pipe(f"{IDENTITY};{NO_RETRIES}"))
         run("`yt` pipe, gzip (its default), one run", pipe(""), runs=1)

@@ -15,6 +15,7 @@ const WORKSPACE_MANIFEST: &str = include_str!("../../../../../Cargo.toml");
 const MODEL_MANIFEST: &str = include_str!("../../../../model/Cargo.toml");
 const SDK_MANIFEST: &str = include_str!("../../../../../plugins/sdk/Cargo.toml");
 const PROJECT_MANIFEST: &str = include_str!("../../../../../plugins/sdk/templates/Cargo.toml.in");
+const STARTER: &str = include_str!("../../../../../plugins/starter/src/lib.rs");
 const CARGO_CONFIG: &str = "[target.'cfg(target_family = \"wasm\")']\nrustflags = [\"-Ctarget-feature=+simd128\"]\n";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -77,7 +78,10 @@ impl New {
                 Ok("plugin.py")
             }
             Language::Rust => {
-                template(&format!("rust-{kind}"))?;
+                match self.kind {
+                    Kind::Transform => write(&root.join("src/lib.rs"), STARTER)?,
+                    Kind::Codec => template("rust-codec")?,
+                }
                 write(&root.join("Cargo.toml"), PROJECT_MANIFEST.replace("NAME", name))?;
                 write(&root.join(".cargo/config.toml"), CARGO_CONFIG)?;
                 write(&sdk.join("Cargo.toml"), sdk_workspace().map_err(Error::failed)?)?;
