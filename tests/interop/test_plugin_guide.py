@@ -86,7 +86,9 @@ def test_python_transforms_take_composites_and_stay_in_the_sandbox(author, east,
     author.run("ytferry", "plugin", "new", "mine", "--lang", "python")
     with (author.path / "mine/plugin.py").open("a") as source:
         source.write(MORE_TRANSFORMS)
-    checked = bash(author, "cd mine; ytferry plugin build; ytferry plugin check --name add_domain --options {min_age=18}")
+    checked = bash(
+        author, "cd mine; ytferry plugin build; ytferry plugin check --name add_domain --options {min_age=18}"
+    )
     assert "4 in, 3 out, 0 bad" in checked
     point = {"type_name": "struct", "members": [{"name": axis, "type": "int8"} for axis in "xy"]}
     east.client().create("table", f"{home}/t", attributes={"schema": [{"name": "point", "type_v3": point}]})

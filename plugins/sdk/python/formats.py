@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
+import plugin  # noqa: F401 (importing it registers its codecs)
 from componentize_py_types import Err
 from wit_world.imports import types
 
-import plugin  # noqa: F401 (importing it registers its codecs)
 import ytferry_batches as batches
 import ytferry_values as values
 from ytferry import CODECS

@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
+import plugin  # noqa: F401 (importing it registers its transforms)
 from wit_world.imports import types
 
-import plugin  # noqa: F401 (importing it registers its transforms)
 import ytferry_batches as batches
 import ytferry_values as values
 from ytferry import TRANSFORMS, Options, Row, Transform
@@ -36,7 +36,9 @@ class Transformer:
         transform = TRANSFORMS[name]
         if set(transform.secrets) != set(dict(secrets)):
             raise batches.options_error(f"its `secrets` are: {', '.join(transform.secrets) or 'none'}")
-        self = cls(transform, batches.start(transform.options, options) | dict(secrets), batches.column_types(schema)[0])
+        self = cls(
+            transform, batches.start(transform.options, options) | dict(secrets), batches.column_types(schema)[0]
+        )
         plan = types.Plan(
             reads=list(transform.reads),
             writes=[(column, values.dumps(ty)) for column, ty in self.writes.items()],

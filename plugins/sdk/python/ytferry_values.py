@@ -125,7 +125,9 @@ def physical(ty: Any) -> str:
         return physical(ty["item"])
     if name in INTEGER_RANGES or name in UNSIGNED_TIMES or name in SIGNED_TIMES:
         return "uint64" if name.startswith("u") or name in UNSIGNED_TIMES else "int64"
-    return "nodes" if name in NODE_TYPES else {"float": "double", "double": "double", "bool": "boolean"}.get(name, "bytes")
+    return (
+        "nodes" if name in NODE_TYPES else {"float": "double", "double": "double", "bool": "boolean"}.get(name, "bytes")
+    )
 
 
 def _convert_parts(name: str, ty: Any, value: Any, convert: Any) -> Any:
