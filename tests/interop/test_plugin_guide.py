@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.manual import FENCE, run_page
 from harness.programs import TOOLS
-from test_docs import FENCE, ROOT
 
+GUIDE = Path(__file__).parents[2] / "docs/plugins.md"
 MORE_TRANSFORMS = """
 
 @transform(reads=["point"], writes={"axis": "utf8", "steps": "list<int64>"}, drops=["point"], multiplies=True)
@@ -49,17 +50,9 @@ def rows(json_lines):
 
 
 def test_the_guide_word_for_word(author):
-    printed, shown = "", 0
-    for language, marks, text in FENCE.findall((ROOT / "docs/plugins.md").read_text()):
-        if marks:
-            (author.path / marks.removeprefix(" name=")).write_text(text)
-        elif language == "sh":
-            printed = bash(author, text)
-        else:
-            assert rows(printed) == rows(text)
-            shown += 1
-    assert shown == 1
-    assert printed.startswith('{plugin = "//tmp/plugins/ages.wasm"; sha256 = ')
+    run_page(GUIDE, author, {})
+    [shown] = [text for language, _, text in FENCE.findall(GUIDE.read_text()) if language == "text"]
+    assert rows(bash(author, "ytferry read //tmp/people --proxy local://west --format json")) == rows(shown)
 
 
 def test_a_new_rust_transform_runs_from_s3(author, minio):
