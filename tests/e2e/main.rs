@@ -1,5 +1,6 @@
 //! The real binary, end to end.
 
+mod backup;
 mod cluster;
 mod faults;
 mod plugins;

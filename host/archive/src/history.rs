@@ -85,7 +85,7 @@ impl Retention {
     }
 }
 
-/// What pruning removes from one node, in this order, so that a version never outlives its objects.
+/// What pruning removes from one node. The generations go first, so that an interrupted pruning finds them again.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Pruning {
     pub versions: Vec<PastVersion>,

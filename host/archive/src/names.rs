@@ -16,7 +16,7 @@ pub const PRIVATE: &str = "@ytferry";
 pub const WRITER: &str = "@ytferry/writer.json";
 /// At the prefix of an archive whose rows went through transforms.
 pub const TRANSFORMED: &str = "@ytferry/transformed.json";
-pub(crate) const HISTORY: &str = "@ytferry/history/";
+pub const HISTORY: &str = "@ytferry/history/";
 pub(crate) const DELETED: &str = "@ytferry/deleted/";
 pub(crate) const RUNS: &str = "@ytferry/runs/";
 

@@ -59,17 +59,26 @@ impl Folder {
             None => content,
         };
         let outcome = place.store.upload(&place.key, stored.watch(content), Condition::Absent).await?;
-        let (size, sha256) = stored.total();
-        if outcome == Outcome::Refused {
-            // It is our own if only the store's answer was lost.
-            let present = verified(place.store.read(&place.key, None).await?, size, sha256.clone());
-            present
-                .try_for_each(|_| async { Ok(()) })
-                .await
-                .context(format!("another export wrote {}", place.url()))?;
+        let written = self.describe(name, &stored, &plain);
+        if outcome == Outcome::Written {
+            return Ok(written);
         }
+        // An attempt whose answer was lost has stored the same content, though perhaps under another salt.
+        let (plain, stored) = (Tally::default(), Tally::default());
+        let mut present = stored.watch(place.store.read(&place.key, None).await?);
+        if let Some(cipher) = &self.cipher {
+            present = plain.watch(cipher.decrypt(present).await?);
+        }
+        present.try_for_each(|_| async { Ok(()) }).await?;
+        Some(self.describe(name, &stored, &plain))
+            .filter(|present| present.content_sha256() == written.content_sha256())
+            .ok_or_else(|| Error::failed(format!("another export wrote {}", place.url())))
+    }
+
+    fn describe(&self, name: &str, stored: &Tally, plain: &Tally) -> ObjectRef {
+        let (size, sha256) = stored.total();
         let (plaintext_size, plaintext_sha256) = self.cipher.as_ref().map(|_| plain.total()).unzip();
-        Ok(ObjectRef { key: self.recorded_key(name), size, sha256, plaintext_size, plaintext_sha256 })
+        ObjectRef { key: self.recorded_key(name), size, sha256, plaintext_size, plaintext_sha256 }
     }
 
     /// Makes one attempt. The stream is decrypted, and ends without an error only if it matches `object`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use ytferry_engine::{Context, Error, Fault, Report, Result};
-use ytferry_operations::{Job, Spec};
+use ytferry_operations::{Job, Operation, Spec};
 
 use crate::interrupt::interruptible;
 use crate::{console, local};
@@ -38,6 +38,11 @@ struct SpecReport {
 impl Execution {
     /// Stops at the first spec that fails, since later ones may build on it.
     pub async fn run(&self, specs: &[Spec]) -> Result<()> {
+        self.run_with(specs, async |job, operation| operation.run(job).await).await
+    }
+
+    /// As [`Execution::run`], with `work` in place of each spec's operation.
+    pub async fn run_with(&self, specs: &[Spec], work: impl AsyncFn(&Job, &Operation) -> Result<()>) -> Result<()> {
         // Opened first, so that a wrong path does not come to light after hours of work.
         let open = |path: &PathBuf| {
             File::create(path).map_err(|error| Error::spec(format!("--report {}: {error}", path.display())))
@@ -45,7 +50,7 @@ impl Execution {
         let report_file = self.report.as_ref().map(open).transpose()?;
         let (mut reports, mut outcome) = (Vec::new(), Ok(()));
         for spec in specs {
-            let (report, result) = self.run_one(spec).await;
+            let (report, result) = self.run_one(spec, &work).await;
             reports.push(report);
             outcome = result;
             if outcome.is_err() {
@@ -59,10 +64,14 @@ impl Execution {
         outcome.and(written.map_err(Error::failed).context("writing the report"))
     }
 
-    async fn run_one(&self, spec: &Spec) -> (SpecReport, Result<()>) {
+    async fn run_one(
+        &self,
+        spec: &Spec,
+        work: impl AsyncFn(&Job, &Operation) -> Result<()>,
+    ) -> (SpecReport, Result<()>) {
         tracing::info!("{}: {}", spec.origin, spec.operation.name());
         let job = Job::new(spec.settings.clone(), spec.directory.clone(), self.dry_run, local::connect);
-        let outcome = console::with_progress(&job.run.progress, interruptible(spec.operation.run(&job))).await;
+        let outcome = console::with_progress(&job.run.progress, interruptible(work(&job, &spec.operation))).await;
         let figures = job.run.report();
         let status = match &outcome {
             Ok(()) if self.dry_run => {

@@ -26,7 +26,10 @@ struct Arguments {
 
 fn main() {
     let Arguments { command, verbosity } = Arguments::parse();
-    console::start(verbosity);
+    if let Err(error) = console::start(verbosity, command.log()) {
+        eprintln!("error: {error}");
+        std::process::exit(1);
+    }
     let code = match tokio::runtime::Runtime::new() {
         // Exits inside the runtime, whose drop would wait for a thread that is blocked on stdin.
         Ok(runtime) => runtime.block_on(async { std::process::exit(run(command).await) }),

@@ -1,3 +1,4 @@
 //! Sources and sinks: tables, files and archives.
 
+pub mod archive;
 pub mod cypress;

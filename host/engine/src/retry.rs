@@ -9,6 +9,8 @@ use crate::{Fault, Result};
 pub struct Retry {
     /// How long failures may go on, from the first one, before they are final.
     pub patience: Duration,
+    /// How long a store may neither send nor take a byte before an attempt counts as failed.
+    pub idle_timeout: Duration,
     pub first_pause: Duration,
     pub longest_pause: Duration,
     retries: Arc<AtomicU64>,
@@ -26,7 +28,7 @@ impl Default for Retry {
 impl Retry {
     pub fn new(patience: Duration) -> Self {
         let (first_pause, longest_pause) = (Duration::from_millis(50), Duration::from_secs(5));
-        Self { patience, first_pause, longest_pause, retries: Arc::default() }
+        Self { patience, idle_timeout: Duration::from_secs(180), first_pause, longest_pause, retries: Arc::default() }
     }
 
     pub fn retries(&self) -> u64 {

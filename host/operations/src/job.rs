@@ -38,7 +38,8 @@ impl Job {
     ) -> Self {
         let memory_limit = settings.memory_limit.map_or(Budget::DEFAULT_MEMORY_LIMIT, |size| size.0);
         let max_streams = settings.max_streams.map_or(Budget::DEFAULT_MAX_STREAMS, usize::from);
-        let retry = settings.retry_for.map_or_else(Retry::default, |period| Retry::new(period.0));
+        let mut retry = settings.retry_for.map_or_else(Retry::default, |period| Retry::new(period.0));
+        retry.idle_timeout = settings.idle_timeout.map_or(retry.idle_timeout, |period| period.0);
         let run = Run { budget: Budget::new(memory_limit, max_streams).into(), progress: Arc::default(), retry };
         Self { run, settings, directory, dry_run, connect_local, scratch_cluster: Arc::default() }
     }

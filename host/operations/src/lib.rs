@@ -3,6 +3,7 @@
 //! A [`Spec`] is checked without any I/O. Its [`Operation`] then runs in a [`Job`], which connects to clusters and
 //! holds the run's budget and progress. An operation picks sources and sinks, and leaves the rest to the engine.
 
+pub mod backup;
 mod job;
 pub mod paths;
 mod remote_copy;
@@ -21,14 +22,18 @@ use crate::spec::Keys;
 
 pub enum Operation {
     RemoteCopy(Box<remote_copy::CopySpec>),
+    Export(Box<backup::ExportSpec>),
+    Restore(Box<backup::RestoreSpec>),
 }
 
 impl Operation {
-    const NAMES: &[&str] = &["remote_copy"];
+    const NAMES: &[&str] = &["remote_copy", "s3_export", "s3_restore"];
 
     fn new(name: &str, keys: Keys) -> Result<Self> {
         Ok(match name {
             "remote_copy" => Self::RemoteCopy(remote_copy::CopySpec::new(keys)?.into()),
+            "s3_export" => Self::Export(backup::ExportSpec::new(keys)?.into()),
+            "s3_restore" => Self::Restore(backup::RestoreSpec::new(keys)?.into()),
             _ => return Err(ShapeError::unknown("type", name, Self::NAMES).into()),
         })
     }
@@ -36,6 +41,8 @@ impl Operation {
     pub fn name(&self) -> &'static str {
         match self {
             Self::RemoteCopy(_) => "remote_copy",
+            Self::Export(_) => "s3_export",
+            Self::Restore(_) => "s3_restore",
         }
     }
 
@@ -43,6 +50,8 @@ impl Operation {
     pub async fn run(&self, job: &Job) -> Result<()> {
         match self {
             Self::RemoteCopy(spec) => remote_copy::run(job, spec).await,
+            Self::Export(spec) => backup::export::run(job, spec).await,
+            Self::Restore(spec) => backup::restore::run(job, spec).await,
         }
     }
 }

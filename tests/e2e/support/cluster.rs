@@ -9,7 +9,7 @@ use ytferry_yt::{Client, Placement, Token};
 
 use super::node;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// A served embedded cluster, with blocking calls that panic on any error. Values are given as text YSON.
 pub struct Cluster {

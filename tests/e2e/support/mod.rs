@@ -2,6 +2,7 @@
 
 mod cluster;
 mod gate;
+mod s3;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 pub use gate::Gate;
+pub use s3::S3;
 use ytferry_model::yson::{self, Node};
 
 pub fn node(text: &str) -> Node {
@@ -52,6 +54,7 @@ impl Scratch {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ytferry"));
         command.args(arguments).current_dir(self.0.path()).env_clear().env("HOME", self.0.path());
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("AWS_ENDPOINT_URL", "http://127.0.0.1:1");
+        command.env("AWS_ACCESS_KEY_ID", s3::ACCESS_KEY).env("AWS_SECRET_ACCESS_KEY", s3::SECRET_KEY);
         command.env("YTFERRY_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugin-cache"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Invocation { command, report: self.path("report.json") }

@@ -5,6 +5,7 @@
 
 mod local;
 mod multipart;
+mod patient_body;
 mod s3;
 mod s3_client;
 mod url;
@@ -29,6 +30,13 @@ pub const LARGEST_WHOLE_OBJECT: usize = 256 << 20;
 /// Names one content of an object. It is opaque.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Version(String);
+
+impl Version {
+    /// A well-formed one that no object has.
+    pub fn impossible() -> Self {
+        Self(format!("\"{:032}\"", 0))
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Object {

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use ytferry_engine::{Error, Result, cleanup};
 
 use super::s3::S3;
-use super::{ByteStream, Condition, Outcome, Store};
+use super::{ByteStream, Condition, Outcome, Store, patient_body};
 
 pub(super) const BUFFERS: usize = 2;
 /// An upload has at most 10,000 pieces, so they double in size after each run of this many.
@@ -18,7 +18,7 @@ pub(super) async fn upload(store: &S3, key: &str, content: ByteStream, condition
     if input.content.is_none() {
         return store.put(key, piece, condition).await;
     }
-    let mut upload = Upload::start(store, key).await?;
+    let mut upload = cleanup::open_guarded(Upload::start(store.clone(), key.to_owned())).await?;
     let (mut parts, mut spare) = (Vec::new(), BytesMut::with_capacity(store.piece_bytes));
     while !piece.is_empty() {
         let size = store.piece_bytes << (parts.len() / PIECES_OF_ONE_SIZE);
@@ -59,35 +59,48 @@ impl Input {
 }
 
 /// Aborted when dropped, unless it has completed.
-struct Upload<'a> {
-    store: &'a S3,
-    key: &'a str,
+struct Upload {
+    store: S3,
+    key: String,
     id: String,
     completed: bool,
 }
 
-impl<'a> Upload<'a> {
-    async fn start(store: &'a S3, key: &'a str) -> Result<Self> {
-        let request = store.client.create_multipart_upload().bucket(&store.bucket).key(key);
-        let started = store.retry.run(|_| async { store.checked(key, request.clone().send().await) }).await?;
+impl Upload {
+    async fn start(store: S3, key: String) -> Result<Self> {
+        let request = store.client.create_multipart_upload().bucket(&store.bucket).key(&key);
+        let attempt = |number| {
+            let (store, key, request) = (&store, &key, request.clone());
+            async move { store.checked(key, request.send().await).map(|started| (started, number)) }
+        };
+        let (started, repeats) = store.retry.run(attempt).await?;
         let id =
-            started.upload_id.ok_or_else(|| Error::failed("the store gave no upload id").context(store.url(key)))?;
-        Ok(Self { store, key, id, completed: false })
+            started.upload_id.ok_or_else(|| Error::failed("the store gave no upload id").context(store.url(&key)))?;
+        let upload = Self { store, key, id, completed: false };
+        // An attempt whose answer was lost has opened one too.
+        let is_stray = |key: &str, id: &str| key == upload.key && id != upload.id;
+        if repeats > 0
+            && let Err(error) = discard(&upload.store, &upload.key, is_stray).await
+        {
+            tracing::debug!("{error}");
+        }
+        Ok(upload)
     }
 
     async fn send(&self, number: usize, piece: &Bytes) -> Result<CompletedPart> {
-        let (store, number) = (self.store, i32::try_from(number).unwrap_or(i32::MAX));
+        let (store, number) = (&self.store, i32::try_from(number).unwrap_or(i32::MAX));
         let attempt = |_| async {
-            let request = store.client.upload_part().bucket(&store.bucket).key(self.key).upload_id(&self.id);
-            // Signing would hash every byte a second time.
-            let request = request.part_number(number).body(piece.clone().into()).customize().disable_payload_signing();
-            store.checked(self.key, request.send().await)
+            let request =
+                store.client.upload_part().bucket(&store.bucket).key(&self.key).upload_id(&self.id).part_number(number);
+            let send =
+                |body, config| request.body(body).customize().config_override(config).disable_payload_signing().send();
+            store.checked(&self.key, patient_body::send(piece, store.retry.idle_timeout, send).await)
         };
         Ok(CompletedPart::builder().part_number(number).set_e_tag(store.retry.run(attempt).await?.e_tag).build())
     }
 
     async fn complete(&mut self, parts: Vec<CompletedPart>, condition: &Condition) -> Result<Outcome> {
-        let (store, key, (if_match, if_none_match)) = (self.store, self.key, condition.headers());
+        let (store, key, (if_match, if_none_match)) = (&self.store, &self.key, condition.headers());
         let request = (store.client.complete_multipart_upload().bucket(&store.bucket).key(key).upload_id(&self.id))
             .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build())
             .set_if_match(if_match)
@@ -102,10 +115,10 @@ impl<'a> Upload<'a> {
     }
 }
 
-impl Drop for Upload<'_> {
+impl Drop for Upload {
     fn drop(&mut self) {
         if !self.completed {
-            let (store, key, id) = (self.store.clone(), self.key.to_owned(), std::mem::take(&mut self.id));
+            let (store, key, id) = (self.store.clone(), self.key.clone(), std::mem::take(&mut self.id));
             cleanup::spawn(
                 async move { abort(&store, &key, &id).await.unwrap_or_else(|error| tracing::debug!("{error}")) },
             );
@@ -113,7 +126,19 @@ impl Drop for Upload<'_> {
     }
 }
 
-pub(super) async fn abort(store: &S3, key: &str, id: &str) -> Result<()> {
+async fn abort(store: &S3, key: &str, id: &str) -> Result<()> {
     let request = store.client.abort_multipart_upload().bucket(&store.bucket).key(key).upload_id(id);
-    store.unless_absent(key, request.send().await).map(drop)
+    store.retry.run(|_| async { store.unless_absent(key, request.clone().send().await) }).await.map(drop)
+}
+
+/// Aborts the open uploads below `prefix` whose key and id are `chosen`.
+pub(super) async fn discard(store: &S3, prefix: &str, chosen: impl Fn(&str, &str) -> bool) -> Result<()> {
+    let request = store.client.list_multipart_uploads().bucket(&store.bucket).prefix(prefix);
+    let page = store.retry.run(|_| async { store.checked(prefix, request.clone().send().await) }).await?;
+    for upload in page.uploads() {
+        if let Some((key, id)) = upload.key().zip(upload.upload_id()).filter(|(key, id)| chosen(key, id)) {
+            abort(store, key, id).await?;
+        }
+    }
+    Ok(())
 }

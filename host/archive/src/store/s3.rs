@@ -13,9 +13,9 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use ytferry_engine::{Context, Error, Fault, Result, Retry};
 
-use super::s3_client::{IDLE_TIMEOUT, explain, status};
+use super::s3_client::{explain, status};
 use super::{ByteStream, Condition, Entry, Object, Outcome, S3Options, Store, Version};
-use super::{collect, join, missing, multipart};
+use super::{collect, join, missing, multipart, patient_body};
 
 #[derive(Clone)]
 pub(super) struct S3 {
@@ -39,7 +39,7 @@ impl Condition {
 
 impl S3 {
     pub async fn connect(bucket: &str, options: &S3Options, retry: Retry) -> Result<Self> {
-        let (piece_bytes, client) = (options.piece_bytes()?, options.client().await?);
+        let (piece_bytes, client) = (options.piece_bytes()?, options.client(retry.idle_timeout).await?);
         Ok(Self { client, bucket: bucket.to_owned(), retry, piece_bytes, reached: Arc::default() })
     }
 
@@ -72,8 +72,9 @@ impl S3 {
         if range.is_some_and(|range| object.content_length != (range.end - range.start).try_into().ok()) {
             return Err(Error::failed("the store did not send the range that was asked for").context(url));
         }
-        let next = |mut body: aws_sdk_s3::primitives::ByteStream| async move {
-            let piece = tokio::time::timeout(IDLE_TIMEOUT, body.try_next()).await;
+        let idle_timeout = self.retry.idle_timeout;
+        let next = move |mut body: aws_sdk_s3::primitives::ByteStream| async move {
+            let piece = tokio::time::timeout(idle_timeout, body.try_next()).await;
             let piece = piece.map_err(|_| Error::transient("the store went silent"))?;
             Ok(piece.map_err(|error| Error::from_cause(Fault::Transient, &error))?.map(|piece| (piece, body)))
         };
@@ -137,8 +138,16 @@ impl Store for S3 {
         let (bytes, condition) = (&bytes, &condition);
         let attempt = |attempt| async move {
             let (if_match, if_none_match) = condition.headers();
-            let request = self.client.put_object().bucket(&self.bucket).key(key).body(bytes.clone().into());
-            let answer = request.set_if_match(if_match).set_if_none_match(if_none_match).send().await;
+            let request = self.client.put_object().bucket(&self.bucket).key(key);
+            let request = request.set_if_match(if_match).set_if_none_match(if_none_match);
+            let answer = if bytes.len() <= patient_body::SLICE_BYTES {
+                request.body(bytes.clone().into()).send().await
+            } else {
+                let send = |body, config| {
+                    request.body(body).customize().config_override(config).disable_payload_signing().send()
+                };
+                patient_body::send(bytes, self.retry.idle_timeout, send).await
+            };
             if *condition == Condition::Always {
                 return self.checked(key, answer).map(|_| Outcome::Written);
             }
@@ -174,13 +183,6 @@ impl Store for S3 {
     }
 
     async fn discard_uploads(&self, directory: &str, mark: &str) -> Result<()> {
-        let request = self.client.list_multipart_uploads().bucket(&self.bucket).prefix(directory);
-        let page = self.checked(directory, request.send().await)?;
-        for (key, id) in page.uploads().iter().filter_map(|upload| upload.key().zip(upload.upload_id())) {
-            if key.contains(mark) {
-                multipart::abort(self, key, id).await?;
-            }
-        }
-        Ok(())
+        multipart::discard(self, directory, |key, _| key.contains(mark)).await
     }
 }

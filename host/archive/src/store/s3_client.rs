@@ -18,9 +18,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use ytferry_engine::{Context, Error, Fault, Result};
 
-pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(900);
 const CREDENTIALS_HINT: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for this store";
 
 /// The `s3` entry of a spec. Credentials come from the standard AWS chain.
@@ -51,15 +49,13 @@ impl S3Options {
         }
     }
 
-    pub(super) async fn client(&self) -> Result<aws_sdk_s3::Client> {
+    pub(super) async fn client(&self, idle_timeout: Duration) -> Result<aws_sdk_s3::Client> {
         let region = RegionProviderChain::first_try(self.region.clone().map(Region::new))
             .or_else(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new())
             .or_else("us-east-1");
-        let timeouts = TimeoutConfig::builder()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(IDLE_TIMEOUT)
-            .operation_attempt_timeout(ATTEMPT_TIMEOUT);
+        let timeouts =
+            TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(idle_timeout);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .http_client(http_client()?)
             .region(region)
@@ -112,6 +108,14 @@ pub(super) fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
 }
 
+fn was_connected<E: std::error::Error + 'static>(error: &SdkError<E, HttpResponse>) -> bool {
+    use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset};
+    let SdkError::DispatchFailure(failure) = error else { return true };
+    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
+    let mut kinds = causes.filter_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()));
+    failure.as_other().is_some() || kinds.any(|kind| matches!(kind, BrokenPipe | ConnectionAborted | ConnectionReset))
+}
+
 /// `reached` says whether the endpoint has ever answered: if not, its address is wrong rather than its day bad.
 pub(super) fn explain<E>(error: &SdkError<E, HttpResponse>, reached: bool) -> Error
 where
@@ -121,7 +125,7 @@ where
         let failure = Error::from_cause(Fault::Final, std::error::Error::source(error).unwrap_or(error));
         return match error {
             SdkError::ConstructionFailure(_) => failure,
-            _ if reached || matches!(error, SdkError::ResponseError(_)) => failure.with_fault(Fault::Transient),
+            _ if reached || was_connected(error) => failure.with_fault(Fault::Transient),
             SdkError::DispatchFailure(cause) if cause.is_other() => failure.with_hint(CREDENTIALS_HINT),
             _ => failure.context("cannot reach the store").with_hint("check the S3 endpoint's scheme, host and port"),
         };

@@ -1,20 +1,28 @@
 //! A module for each command: its arguments, its help and what it does.
 
+mod archive;
+mod clone;
 mod cluster;
 mod plugin;
 mod read;
 mod remote_copy;
 mod run;
+mod verify;
 
 use ytferry_engine::Result;
 
+use crate::console::Log;
 use crate::interrupt::interruptible;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
     RemoteCopy(remote_copy::RemoteCopy),
+    Clone(Box<clone::CloneTree>),
     Read(read::Read),
+    Verify(verify::Verify),
+    #[command(subcommand)]
+    Archive(archive::Archive),
     #[command(subcommand)]
     Cluster(cluster::Cluster),
     #[command(subcommand)]
@@ -22,10 +30,18 @@ pub enum Command {
 }
 
 impl Command {
+    /// What the command's own flags say about logging.
+    pub fn log(&self) -> Log {
+        if let Self::Clone(command) = self { command.log() } else { Log::default() }
+    }
+
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Run(command) => command.run().await,
             Self::RemoteCopy(command) => command.run().await,
+            Self::Clone(command) => command.run().await,
+            Self::Verify(command) => command.run().await,
+            Self::Archive(command) => interruptible(command.run()).await,
             Self::Read(command) => interruptible(command.run()).await,
             Self::Plugin(command) => interruptible(command.run()).await,
             Self::Cluster(command) => command.run().await,

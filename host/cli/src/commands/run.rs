@@ -13,6 +13,14 @@ use crate::execute::Execution;
 /// All specs are checked before the first one runs. Local paths in a spec are relative to its file.
 #[derive(clap::Args)]
 pub struct Run {
+    #[command(flatten)]
+    specs: SpecFiles,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+#[derive(clap::Args)]
+pub struct SpecFiles {
     /// Files with a YSON spec each; - is standard input
     #[arg(required = true, value_name = "SPEC")]
     specs: Vec<PathBuf>,
@@ -22,14 +30,17 @@ pub struct Run {
     /// Set a key in every spec, as in route=relay or s3/region=eu-west-1; may be repeated
     #[arg(long = "set", value_name = "KEY=YSON")]
     overrides: Vec<Override>,
-    #[command(flatten)]
-    execution: Execution,
 }
 
 impl Run {
     pub async fn run(self) -> Result<()> {
-        let specs = self.specs.iter().map(|path| self.load(path)).collect::<Result<Vec<_>>>()?;
-        self.execution.run(&specs).await
+        self.execution.run(&self.specs.load_all()?).await
+    }
+}
+
+impl SpecFiles {
+    pub fn load_all(&self) -> Result<Vec<Spec>> {
+        self.specs.iter().map(|path| self.load(path)).collect()
     }
 
     fn load(&self, path: &Path) -> Result<Spec> {

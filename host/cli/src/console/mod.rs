@@ -4,17 +4,20 @@ mod progress;
 mod summary;
 
 use std::fmt;
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
-use ytferry_engine::Error;
+use ytferry_engine::{Context, Error, Result};
 
 pub use progress::with_progress;
 pub use summary::summary;
@@ -32,7 +35,16 @@ pub struct Verbosity {
     quiet: bool,
 }
 
-pub fn start(verbosity: Verbosity) {
+#[derive(Default)]
+pub struct Log {
+    /// In place of what the verbosity says.
+    pub level: Option<LevelFilter>,
+    /// Appended to, in place of stderr.
+    pub file: Option<PathBuf>,
+    pub json: bool,
+}
+
+pub fn start(verbosity: Verbosity, log: Log) -> Result<()> {
     let level = match verbosity {
         Verbosity { quiet: true, .. } => Level::WARN,
         Verbosity { verbose: 0, .. } => Level::INFO,
@@ -40,9 +52,19 @@ pub fn start(verbosity: Verbosity) {
         _ => Level::TRACE,
     };
     // Libraries stay silent at every level, since their logs may show headers and so tokens.
-    let only_ours = Targets::new().with_target("ytferry", level);
-    let lines = tracing_subscriber::fmt::layer().event_format(PlainLine).with_writer(|| AboveBars);
+    let only_ours = Targets::new().with_target("ytferry", log.level.unwrap_or(level.into()));
+    let writer = match &log.file {
+        Some(path) => BoxMakeWriter::new(File::options().append(true).create(true).open(path).context(path.display())?),
+        None => BoxMakeWriter::new(|| AboveBars),
+    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+    let lines = match log {
+        Log { json: true, .. } => lines.json().flatten_event(true).with_target(false).boxed(),
+        Log { file: Some(_), .. } => lines.with_ansi(false).with_target(false).boxed(),
+        _ => lines.event_format(PlainLine).boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(only_ours).init();
+    Ok(())
 }
 
 pub fn show_error(error: &Error) {

@@ -202,6 +202,11 @@ impl NodeInfo {
         keys.iter().filter_map(|key| Some((*key, self.attributes.get(key)?.clone()))).collect()
     }
 
+    /// Sizes that a commit leaves as they are, and that almost any write changes.
+    pub fn content_measures(&self) -> Map {
+        self.pick(&["row_count", "chunk_count", "data_weight", "compressed_data_size", "uncompressed_data_size"])
+    }
+
     /// The attributes that describe how the content is stored, and so travel with it.
     pub fn storage(&self) -> Map {
         match self.kind {

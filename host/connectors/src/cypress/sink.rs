@@ -56,11 +56,8 @@ impl Published {
     ///
     /// A commit gives a node a new revision, so a note that names the revision can only be added afterwards.
     pub async fn stamp(&self, attribute: &str, value: impl FnOnce(&NodeInfo) -> Result<Node>) -> Result<()> {
-        let content = |node: &NodeInfo| {
-            node.pick(&["row_count", "chunk_count", "data_weight", "compressed_data_size", "uncompressed_data_size"])
-        };
         match NodeInfo::fetch_as(&self.client, &self.node.address(), &self.node.path).await? {
-            Some(now) if content(&now) == content(&self.node) => {
+            Some(now) if now.content_measures() == self.node.content_measures() => {
                 match self.client.set(&now.address().attribute(attribute), value(&now)?).await {
                     Err(error) if error.has_code(code::LOCK_CONFLICT) => Ok(()),
                     set => set,
@@ -198,6 +195,10 @@ impl Sink for NodeSink {
 
         if target.append && written > 0 {
             State::record_append(&claim.transaction, &node, &target.fingerprint).await?;
+        }
+        if let Some((attribute, mut note)) = target.note.clone() {
+            note.extend(map! { "node_id" => node.id.as_str(), "content" => node.content_measures() });
+            claim.transaction.set(&claim.address.attribute(attribute), note).await?;
         }
         if let Some(staging) = &self.staging {
             destination.waiting_for_locks(|| staging.remove(claim)).await?;

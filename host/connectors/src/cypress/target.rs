@@ -19,6 +19,8 @@ pub struct Target {
     pub fingerprint: String,
     /// The rows or bytes that the source holds, if that is known beforehand.
     pub expected_length: Option<u64>,
+    /// An attribute that is committed with the content. Its map gains `node_id`, and the node's sizes as `content`.
+    pub note: Option<(String, Map)>,
 }
 
 impl Target {
@@ -32,6 +34,7 @@ impl Target {
             attributes: NodeAttributes::default(),
             fingerprint,
             expected_length: None,
+            note: None,
         }
     }
 

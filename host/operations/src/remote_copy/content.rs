@@ -133,14 +133,8 @@ impl Copier {
         }
         let name = node.path.split_last().map(|(_, name)| name.to_string()).unwrap_or_default();
         let (relative, full) = (entry.relative.as_deref().unwrap_or(&name), node.path.as_str());
-        if !self.spec.transforms.is_empty() && !self.transforms.matches(relative, full) {
-            if self.spec.copy_unchanged.matches(relative, full) {
-                return Ok(None);
-            }
-            return Err(Error::failed(format!(
-                "no transform's `tables` matches {full}, so it would be copied as it is"
-            ))
-            .with_hint("add it to a transform's `tables`, to `copy_unchanged`, or to `exclude`"));
+        if !self.spec.transforms.is_empty() && !self.transforms.covers(relative, full, &self.spec.copy_unchanged)? {
+            return Ok(None);
         }
         let input = LoadedFormat::table_yson().await?;
         let output = LoadedFormat::load(written.clone(), &self.job.directory).await?;

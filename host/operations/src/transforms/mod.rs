@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use format::LoadedFormat;
 pub use location::{Location, read_component};
-pub use spec::{OnError, TransformKeys, TransformSpec};
+pub use spec::{OnError, SecretSource, TransformKeys, TransformSpec};
 use tokio::task::spawn_blocking;
 use ytferry_engine::pipeline::{Batches, Culprit, Disclosure, Pipeline, Rejects, Step, WIRE_ZSTD_LEVEL};
 use ytferry_engine::{Context, Error, Progress, Result, Source};
@@ -20,6 +20,8 @@ use ytferry_model::schema::Schema;
 use ytferry_model::yson::{self, Node};
 use ytferry_sandbox::{Limits, Plugin, PluginKind, Policy, SandboxedTransform, digest};
 use ytferry_yt::Client;
+
+use crate::spec::Patterns;
 
 /// What the locations in a spec refer to.
 pub struct Surroundings<'a> {
@@ -139,6 +141,16 @@ impl Transforms {
     /// Whether any transform applies to the table.
     pub fn matches(&self, relative: &str, full: &str) -> bool {
         self.entries.iter().any(|entry| entry.matches(relative, full))
+    }
+
+    /// As [`matches`](Self::matches), but a table that would slip through untransformed must be named as `unchanged`.
+    pub fn covers(&self, relative: &str, full: &str, unchanged: &Patterns) -> Result<bool> {
+        let matches = self.matches(relative, full);
+        if matches || unchanged.matches(relative, full) {
+            return Ok(matches);
+        }
+        Err(Error::failed(format!("no transform's `tables` matches {full}, so it would be copied as it is"))
+            .with_hint("add it to a transform's `tables`, to `copy_unchanged`, or to `exclude`"))
     }
 
     /// Opens every plugin once for the table, which shows the mistakes in options and column names.

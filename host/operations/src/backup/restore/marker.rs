@@ -1,0 +1,62 @@
+//! The note by which ytferry and ytclone know a node that they restored, and that nobody has changed since.
+//!
+//! It names the node's revision, which is known only after the commit. So a table or file is committed with a
+//! provisional note that names its sizes instead, and a run that is killed just then leaves no stranger behind.
+
+use ytferry_archive::{canonical, sha256};
+use ytferry_connectors::cypress::{NodeInfo, NodeKind};
+use ytferry_model::map;
+use ytferry_model::yson::{Map, Node};
+
+use crate::backup::portable::{self, MARKER};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// No restore wrote it.
+    Foreign,
+    Changed,
+    Untouched {
+        fingerprint: String,
+        provisional: bool,
+    },
+}
+
+/// `user` holds the node's user attributes.
+pub fn standing(node: &NodeInfo, user: &Map) -> Standing {
+    let Some(marker) = node.attributes.get(MARKER) else { return Standing::Foreign };
+    let text = |key| marker.get(key).and_then(Node::as_str);
+    let (fingerprint, provisional) = (text("fingerprint"), text("ytferry_fingerprint"));
+    let holds = if provisional.is_some() {
+        marker.get("content") == Some(&node.content_measures().into())
+            && text("user_attributes_hash") == Some(&hash(user.clone()))
+    } else {
+        let revision = marker.get("content_revision").and_then(Node::as_u64);
+        text("attributes_hash") == Some(&hash(portable::attributes(node, user.clone())))
+            && (node.kind == NodeKind::Directory || revision == Some(node.number("content_revision")))
+    };
+    match fingerprint.or(provisional) {
+        _ if text("node_id") != Some(&node.id) => Standing::Foreign,
+        Some(found) if holds => {
+            Standing::Untouched { fingerprint: found.to_owned(), provisional: provisional.is_some() }
+        }
+        _ => Standing::Changed,
+    }
+}
+
+/// The sink adds `node_id` and `content`.
+pub fn provisional(fingerprint: &str, user: &Map) -> Map {
+    map! { "ytferry_fingerprint" => fingerprint, "user_attributes_hash" => hash(user.clone()) }
+}
+
+pub fn confirmed(node: &NodeInfo, user: &Map, fingerprint: &str) -> Map {
+    map! {
+        "fingerprint" => fingerprint,
+        "node_id" => node.id.as_str(),
+        "content_revision" => node.number("content_revision"),
+        "attributes_hash" => hash(portable::attributes(node, user.clone())),
+    }
+}
+
+fn hash(attributes: Map) -> String {
+    sha256(canonical(attributes))
+}

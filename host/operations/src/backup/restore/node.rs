@@ -1,0 +1,223 @@
+//! Restores one node.
+
+use std::sync::Arc;
+
+use ytferry_archive::{Archived, Kind, TableFormat, sha256};
+use ytferry_connectors::archive::ArchiveSource;
+use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, TableSchema, Target, write_node};
+use ytferry_engine::tree::Visited;
+use ytferry_engine::{Error, Result, Source};
+use ytferry_model::BString;
+use ytferry_model::ypath::Path;
+use ytferry_model::yson::{Map, Node};
+use ytferry_yt::code;
+
+use super::marker::{self, Standing};
+use super::{Entry, Restorer};
+use crate::PlannedWrite;
+use crate::backup::portable::{self, MARKER};
+use crate::backup::reader;
+use crate::backup::rows::TableName;
+use crate::backup::spec::Preserve;
+use crate::transforms::TablePlan;
+
+pub struct NodeRestore<'a> {
+    restorer: &'a Restorer,
+    source: Arc<ArchiveSource>,
+    kind: NodeKind,
+    schema: TableSchema,
+    attributes: NodeAttributes,
+    /// The manifest's, unless transforms make the node something else.
+    fingerprint: String,
+    content: Content,
+}
+
+enum Content {
+    Nothing,
+    Parts(Option<Box<TablePlan>>),
+    Value(Node),
+    Target(Path),
+}
+
+impl<'a> NodeRestore<'a> {
+    pub async fn prepare(restorer: &'a Restorer, node: &str, names: &[BString], archived: Archived) -> Result<Self> {
+        let Restorer { job, spec, reader, rows, .. } = restorer;
+        let (folder, manifest) = (reader.root.below(node), &archived.manifest);
+        let (mut schema, plain) = portable::unpack(&archived, folder.read_attributes(manifest, &job.run.retry).await?)?;
+        let attributes = NodeAttributes {
+            plain,
+            remove_others: true,
+            access: portable::saved_placement(&archived, &spec.preserve)?,
+        };
+        let (source, mut fingerprint) =
+            (ArchiveSource { folder, manifest: manifest.clone() }, manifest.fingerprint.clone());
+        let relative = reader::joined(names);
+        let name = TableName::new(&relative, &manifest.source.path);
+        let content = match manifest.kind {
+            Kind::Table if rows.changes(name)? => {
+                let (input, output) = (manifest.row_format().to_node()?, TableFormat::yson().to_node()?);
+                let plan = rows.plan(name, &schema.schema, &input, &output).await?;
+                schema = schema.changed_to(plan.output_schema().clone());
+                fingerprint = sha256(format!("{fingerprint} {}", plan.identity()));
+                Content::Parts(Some(plan.into()))
+            }
+            Kind::Table | Kind::File => Content::Parts(None),
+            Kind::Document => Content::Value(source.value(&job.run.retry).await?),
+            Kind::Link => Content::Target(link_target(&archived, names.len(), &spec.output_path.path)),
+            Kind::MapNode => Content::Nothing,
+        };
+        let kind = NodeKind::from_type(manifest.kind.name());
+        Ok(Self { restorer, source: source.into(), kind, schema, attributes, fingerprint, content })
+    }
+
+    pub async fn apply(mut self, destination: Destination) -> Result<Visited<Entry>> {
+        let job = &self.restorer.job;
+        if let Some(existing) = &destination.existing {
+            let is_replaceable =
+                |kind: &NodeKind| matches!(kind, NodeKind::Table | NodeKind::File | NodeKind::Document);
+            if existing.is_dynamic() || !(is_replaceable(&existing.kind) && is_replaceable(&self.kind)) {
+                destination.check_kind(&self.kind)?;
+            }
+            let user = existing.user_attributes(&destination.client).await?;
+            let standing = marker::standing(existing, &user);
+            if self.is_there(&destination, existing, &standing).await? {
+                return self.touch_up(&destination, existing, &standing).await.map(|()| Visited::Unchanged);
+            }
+            self.check_permitted(existing, &user, &standing)?;
+        }
+        if job.dry_run {
+            let (url, size) = (self.source.name(), bytesize::ByteSize(self.source.manifest.data_size));
+            let (content, staged) = (format!("the {} {url} ({size})", self.kind), self.source.range_count() > 1);
+            job.plan_write(&destination, PlannedWrite { content, append: false, staged, attributes: &self.attributes })
+                .await?;
+            return Ok(Visited::Children(Vec::new()));
+        }
+        match destination.existing.as_ref().filter(|existing| existing.kind != self.kind) {
+            Some(other) => self.replace_other_kind(&destination, other).await?,
+            None => self.write(destination.clone()).await?,
+        }
+        self.confirm(&destination).await.map(|()| Visited::Copied)
+    }
+
+    /// Whether `node` holds what the archive does. Small nodes are compared, and the others believed by their note.
+    async fn is_there(&self, destination: &Destination, node: &NodeInfo, standing: &Standing) -> Result<bool> {
+        let same_content = match &self.content {
+            _ if node.kind != self.kind => false,
+            Content::Parts(_) => {
+                return Ok(
+                    matches!(standing, Standing::Untouched { fingerprint, .. } if *fingerprint == self.fingerprint),
+                );
+            }
+            Content::Value(value) => node.value(&destination.client).await? == *value,
+            Content::Target(target) => portable::link_target(node).as_ref() == Some(target),
+            Content::Nothing => true,
+        };
+        let plain = NodeAttributes { access: Map::new(), ..self.attributes.clone() };
+        Ok(same_content && plain.are_on(&destination.client, node).await?)
+    }
+
+    fn check_permitted(&self, existing: &NodeInfo, user: &Map, standing: &Standing) -> Result<()> {
+        let loses_nothing = self.kind == NodeKind::Directory
+            && user.iter().all(|(key, value)| self.attributes.plain.get(key) == Some(value));
+        let fault = match standing {
+            _ if self.restorer.spec.overwrite || loses_nothing => return Ok(()),
+            Standing::Untouched { .. } => return Ok(()),
+            Standing::Foreign => "was not written by a restore",
+            Standing::Changed => "has changed since it was restored",
+        };
+        let what = if self.kind == NodeKind::Directory { "its attributes" } else { "it" };
+        Err(Error::failed(format!("the {} {} {fault}", existing.kind, existing.path))
+            .with_hint(format!("restore to another path, or set `overwrite = %true` to replace {what}")))
+    }
+
+    /// An unchanged node may still lack its final note, or what `preserve` asks for.
+    async fn touch_up(&self, destination: &Destination, node: &NodeInfo, standing: &Standing) -> Result<()> {
+        if self.restorer.job.dry_run {
+            return Ok(());
+        }
+        self.attributes.restrict(destination).await?;
+        if *standing != (Standing::Untouched { fingerprint: self.fingerprint.clone(), provisional: false }) {
+            self.set_marker(destination, node).await?;
+        }
+        self.attributes.hand_over(destination, &node.address()).await
+    }
+
+    async fn write(&mut self, destination: Destination) -> Result<()> {
+        let plan = match &mut self.content {
+            Content::Nothing => return destination.write_directory(&self.attributes).await,
+            Content::Value(value) => return destination.write_value(&self.kind, value.clone(), &self.attributes).await,
+            Content::Target(target) => {
+                destination.create_parents(&destination.client).await?;
+                return destination.write_link(target, &self.attributes).await;
+            }
+            Content::Parts(plan) => plan.take(),
+        };
+        let manifest = &self.source.manifest;
+        // Two generations with one fingerprint can be cut differently.
+        let parts: Vec<_> = manifest.parts.iter().map(|part| part.object.sha256.as_str()).collect();
+        let work = sha256(format!("{} {}", self.fingerprint, parts.join(" ")));
+        let target = Target {
+            format: if plan.is_some() { TableFormat::yson() } else { manifest.row_format() }.to_node()?,
+            attributes: self.attributes.clone(),
+            expected_length: plan.is_none().then(|| self.source.length()),
+            note: Some((MARKER.to_owned(), marker::provisional(&self.fingerprint, &self.user_attributes()))),
+            ..Target::new(self.kind.clone(), self.schema.clone(), work)
+        };
+        let source: Arc<dyn Source> = self.source.clone();
+        let source = plan.map_or(source.clone(), |plan| plan.wrap(source));
+        write_node(&self.restorer.job.run, source, destination, target).await.map(drop)
+    }
+
+    /// Removes and creates in one transaction. The new node gets the old one's ACL, so that access does not widen.
+    async fn replace_other_kind(&mut self, destination: &Destination, old: &NodeInfo) -> Result<()> {
+        let asked = self.attributes.clone();
+        let acl = portable::placement(old, &[Preserve::Acl]);
+        let has_own_acl = acl != ytferry_model::map! { "acl" => Vec::new(), "inherit_acl" => true };
+        if has_own_acl && !asked.access.contains_key("acl") {
+            self.attributes.access.extend(acl);
+        }
+        self.attributes.access.remove("owner");
+        let transaction = destination.client.start_transaction(&format!("replace {}", destination.path)).await?;
+        let address = old.address();
+        destination.waiting_for_locks(|| transaction.remove(&address)).await?;
+        let vacated = Destination { client: (*transaction).clone(), path: old.resolved_path(), existing: None };
+        transaction.finish(self.write(vacated.clone()).await).await?;
+        asked.hand_over(&Destination { client: destination.client.clone(), ..vacated }, &destination.path).await
+    }
+
+    /// Notes the node as restored, unless someone has already written it again.
+    async fn confirm(&self, destination: &Destination) -> Result<()> {
+        let node = match self.kind {
+            NodeKind::Link => NodeInfo::fetch_exactly(&destination.client, &destination.path).await?,
+            _ => NodeInfo::fetch(&destination.client, &destination.path).await?,
+        };
+        let Some(node) = node else { return Ok(()) };
+        if self.is_there(destination, &node, &marker::standing(&node, &self.user_attributes())).await? {
+            self.set_marker(destination, &node).await?;
+        }
+        Ok(())
+    }
+
+    /// The next run does without the note if a lock or a new owner keeps it out.
+    async fn set_marker(&self, destination: &Destination, node: &NodeInfo) -> Result<()> {
+        let note = marker::confirmed(node, &self.user_attributes(), &self.fingerprint);
+        match destination.client.set(&node.address().attribute(MARKER), note).await {
+            Err(error) if error.has_code(code::LOCK_CONFLICT) || error.has_code(code::ACCESS_DENIED) => Ok(()),
+            set => set,
+        }
+    }
+
+    fn user_attributes(&self) -> Map {
+        let (system, mut user) = (portable::system_keys(&self.kind), self.attributes.plain.clone());
+        user.retain(|key, _| !system.iter().any(|name| key == name));
+        user
+    }
+}
+
+/// A link into the restored tree, whose root is `depth` steps above it, moves with the tree.
+fn link_target(link: &Archived, depth: usize, new_root: &Path) -> Path {
+    let target =
+        Path::new(link.extension.as_ref().and_then(|extension| extension.link_target.clone()).unwrap_or_default());
+    let old_root = (0..depth).try_fold(Path::new(&link.manifest.source.path), |path, _| Some(path.split_last()?.0));
+    old_root.and_then(|old_root| target.moved(&old_root, new_root)).unwrap_or(target)
+}
