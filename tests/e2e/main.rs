@@ -2,6 +2,7 @@
 
 mod backup;
 mod cluster;
+mod executor;
 mod faults;
 mod plugins;
 mod remote_copy;

@@ -38,7 +38,7 @@ struct SpecReport {
 impl Execution {
     /// Stops at the first spec that fails, since later ones may build on it.
     pub async fn run(&self, specs: &[Spec]) -> Result<()> {
-        self.run_with(specs, async |job, operation| operation.run(job).await).await
+        self.run_with(specs, async |job, operation| job.execute(operation).await).await
     }
 
     /// As [`Execution::run`], with `work` in place of each spec's operation.

@@ -17,10 +17,12 @@ use crate::proxy::{Gate, Proxy};
 
 const HOUSEKEEPING_PERIOD: Duration = Duration::from_millis(50);
 
-/// How a cluster is served. Everything but `tokens` exists to test clients.
+/// How a cluster is served. Everything but `tokens` and `allow_jobs` exists to test clients.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub tokens: Tokens,
+    /// Runs the commands of vanilla operations, with this process's rights. It needs tokens.
+    pub allow_jobs: bool,
     /// Answers 415 to every `z-` encoding.
     pub refuse_block_codecs: bool,
     /// Turns heavy commands away with 307 and 503, to a second listener that `/hosts` names.
@@ -33,6 +35,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             tokens: Tokens::default(),
+            allow_jobs: false,
             refuse_block_codecs: false,
             control_proxy: false,
             failed_write_lock_hold: Duration::from_millis(200),
@@ -68,6 +71,8 @@ pub enum OpenError {
     AlreadyServed { path: PathBuf, url: String },
     #[error("{0} is not a loopback address, and anyone who reaches it would be root; give a token with --token-file")]
     NeedsToken(SocketAddr),
+    #[error("without a token any user of this machine could run commands as you; give one with --token-file")]
+    JobsNeedToken,
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
     #[error("cannot use the token file {path}: {reason}")]
@@ -99,6 +104,9 @@ impl Server {
         if options.tokens.is_empty() && !listen.ip().is_loopback() {
             return Err(OpenError::NeedsToken(listen));
         }
+        if options.tokens.is_empty() && options.allow_jobs {
+            return Err(OpenError::JobsNeedToken);
+        }
         let path = Directory::prepare(directory)?;
         let server = match Directory::claim(&path)? {
             Claim::Held(directory) => Self::launch(directory, listen, options.tokens.is_empty(), options)?,
@@ -108,9 +116,14 @@ impl Server {
         Ok(server)
     }
 
-    /// A server that answers only to the token in its endpoint, which no other process learns.
+    /// A server that answers only to the token in its endpoint, which only its own jobs may learn.
     pub(crate) fn private(directory: Directory) -> Result<Self, OpenError> {
-        Self::launch(directory, (Ipv4Addr::LOCALHOST, 0).into(), false, Options::default())
+        Self::launch(
+            directory,
+            (Ipv4Addr::LOCALHOST, 0).into(),
+            false,
+            Options { allow_jobs: true, ..Options::default() },
+        )
     }
 
     fn launch(directory: Directory, listen: SocketAddr, open: bool, options: Options) -> Result<Self, OpenError> {

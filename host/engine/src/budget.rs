@@ -1,6 +1,10 @@
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::throttle::Throttle;
 use crate::{Error, Result};
+
+/// A stream that is held to less would leave its connections idle for long enough to be cut.
+const SLOWEST_STREAM_BYTES_PER_SECOND: u64 = 64 << 10;
 
 /// Admits streams while their number and their memory stay within the limits.
 #[derive(Debug)]
@@ -9,6 +13,8 @@ pub struct Budget {
     max_streams: usize,
     kibibytes: Semaphore,
     streams: Semaphore,
+    pub(crate) reading: Throttle,
+    pub(crate) writing: Throttle,
 }
 
 /// A stream's share of the budget, returned on drop.
@@ -25,7 +31,16 @@ impl Budget {
     pub fn new(memory_limit: u64, max_streams: usize) -> Self {
         let max_streams = max_streams.clamp(1, Semaphore::MAX_PERMITS);
         let kibibytes = Semaphore::new(kibibytes(memory_limit) as usize);
-        Self { memory_limit, max_streams, kibibytes, streams: Semaphore::new(max_streams) }
+        let (reading, writing) = Default::default();
+        Self { memory_limit, max_streams, kibibytes, streams: Semaphore::new(max_streams), reading, writing }
+    }
+
+    /// Also limits what all streams read together, and what they write.
+    #[must_use]
+    pub fn throttled(self, bytes_per_second: Option<u64>) -> Self {
+        let Some(rate) = bytes_per_second else { return self };
+        let streams = (self.max_streams as u64).min(rate / SLOWEST_STREAM_BYTES_PER_SECOND) as usize;
+        Self { reading: Throttle::new(rate), writing: Throttle::new(rate), ..Self::new(self.memory_limit, streams) }
     }
 
     pub fn memory_limit(&self) -> u64 {

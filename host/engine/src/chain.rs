@@ -3,6 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::remote::{Kit, Recipe};
 use crate::{Context, Error, Extent, Payload, Result, Source, Unit};
 
 /// The ranges of several sources of one unit, one source after another.
@@ -51,6 +52,11 @@ impl Source for Chain {
 
     fn stream_memory(&self) -> u64 {
         self.sources.iter().map(|source| source.stream_memory()).max().unwrap_or(0)
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let (source, index) = self.locate(index).ok_or_else(|| Error::failed("no such range"))?;
+        source.recipe(index, kit).await
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {

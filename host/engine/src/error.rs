@@ -1,12 +1,13 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use ytferry_model::ypath::PathError;
 use ytferry_model::yson::{ShapeError, SyntaxError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What to do about an error. The layer that understands a failure sets it, and the loops above obey it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fault {
     /// The spec or the arguments are wrong.
     Spec,
@@ -21,7 +22,7 @@ pub enum Fault {
 }
 
 /// A failure as a user reads it: where, why, and perhaps what to do. It must hold no secret.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
     pub fault: Fault,
     pub message: String,

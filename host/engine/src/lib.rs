@@ -12,9 +12,11 @@ mod error;
 pub mod pipeline;
 mod progress;
 mod range;
+pub mod remote;
 mod report;
 mod retry;
 mod run;
+mod throttle;
 mod transfer;
 pub mod tree;
 
@@ -27,4 +29,4 @@ pub use range::{Count, Cuts, Extent, Payload, Sink, Source, Unit};
 pub use report::{Report, Route};
 pub use retry::Retry;
 pub use run::Run;
-pub use transfer::{WINDOW, transfer};
+pub use transfer::{WINDOW, move_range, transfer};

@@ -80,7 +80,7 @@ impl Progress {
     }
 
     pub fn add_time(&self, stage: &'static str, time: Duration) {
-        self.update(|report| *report.stage_seconds.entry(stage).or_default() += time.as_secs_f64());
+        self.update(|report| *report.stage_seconds.entry(stage.into()).or_default() += time.as_secs_f64());
     }
 
     pub async fn timed<T>(&self, stage: &'static str, work: impl Future<Output = T>) -> T {
@@ -88,6 +88,22 @@ impl Progress {
         let result = work.await;
         self.add_time(stage, started.elapsed());
         result
+    }
+
+    /// Adds what a job did for one range.
+    pub(crate) fn absorb(&self, figures: Report) {
+        figures.notes.into_iter().for_each(|note| self.note(note));
+        figures.counts.iter().for_each(|(what, amount)| self.count(what, *amount));
+        self.update(|report| {
+            report.ranges += figures.ranges;
+            report.rows += figures.rows;
+            report.bytes += figures.bytes;
+            report.compressed_bytes += figures.compressed_bytes;
+            report.retries += figures.retries;
+            for (stage, seconds) in figures.stage_seconds {
+                *report.stage_seconds.entry(stage).or_default() += seconds;
+            }
+        });
     }
 
     pub(crate) fn report(&self) -> Report {

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use ytferry_model::batch::Part;
 use ytferry_model::yson::Node;
 
+use crate::remote::{Kit, Recipe, out_of_reach};
 use crate::{BlockStream, Error, Result};
 
 /// What a source counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unit {
     Rows,
     Bytes,
@@ -27,7 +29,7 @@ impl Unit {
 }
 
 /// What is known of a range before it is read.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
     /// Its place in the source, in the source's unit, if that is known.
     pub span: Option<Range<u64>>,
@@ -87,6 +89,11 @@ pub trait Source: Send + Sync {
 
     /// Makes one attempt. Every call for a range gives the same rows, and calls may run at the same time.
     async fn read(&self, index: u64) -> Result<Payload>;
+
+    /// How a job can read a range, for as long as this source lives.
+    async fn recipe(&self, _index: u64, _kit: &Kit) -> Result<Recipe> {
+        Err(out_of_reach(self.name()))
+    }
 }
 
 /// Takes ranges in any order, and shows nothing of them until it publishes.
@@ -106,7 +113,13 @@ pub trait Sink: Send + Sync {
     /// unless it is the only one.
     async fn write(&self, index: u64, payload: Payload) -> Result<()>;
 
-    /// Called when every range of `window` is stored.
+    /// How a job can store a range, as a [`RangeWriter`](crate::remote::RangeWriter). The sink then learns of it
+    /// through [`Sink::finished`] alone.
+    async fn recipe(&self, _index: u64, _kit: &Kit) -> Result<Recipe> {
+        Err(out_of_reach("this kind of destination"))
+    }
+
+    /// Called when every range of `window` is stored, for each window in order. Jobs may be storing later ones.
     async fn seal(&self, _window: Range<u64>) -> Result<()> {
         Ok(())
     }
@@ -116,7 +129,7 @@ pub trait Sink: Send + Sync {
 }
 
 /// Equal ranges over spans of rows or bytes. They are computed on demand, so their number costs no memory.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cuts {
     spans: Vec<Range<u64>>,
     step: u64,

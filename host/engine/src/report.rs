@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -26,7 +27,7 @@ impl fmt::Display for Route {
 }
 
 /// What one operation has done so far.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Report {
     pub route: Option<Route>,
     pub route_reason: Option<String>,
@@ -45,7 +46,7 @@ pub struct Report {
     pub retries: u64,
     pub seconds: f64,
     /// Stages that run in parallel add up, so these can exceed `seconds`.
-    pub stage_seconds: BTreeMap<&'static str, f64>,
+    pub stage_seconds: BTreeMap<Cow<'static, str>, f64>,
     /// Whatever the spec asked to alter or leave out, by name.
     pub counts: BTreeMap<String, u64>,
     /// The first few things that the user should know, such as nodes that failed.

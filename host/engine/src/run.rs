@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use crate::{Budget, Progress, Report, Retry};
+use crate::remote::Executor;
+use crate::{Budget, Progress, Report, Result, Retry, Source};
 
 /// What all transfers of one operation share. Clones share it too.
 #[derive(Debug, Clone, Default)]
@@ -8,10 +9,21 @@ pub struct Run {
     pub budget: Arc<Budget>,
     pub progress: Arc<Progress>,
     pub retry: Retry,
+    /// `None` moves the ranges in this process.
+    pub executor: Option<Arc<dyn Executor>>,
 }
 
 impl Run {
     pub fn report(&self) -> Report {
-        Report { retries: self.retry.retries(), ..self.progress.report() }
+        let report = self.progress.report();
+        Report { retries: report.retries + self.retry.retries(), ..report }
+    }
+
+    /// Refuses, before anything is written, a source that the executor's jobs could not read.
+    pub async fn check_reach(&self, source: &dyn Source) -> Result<()> {
+        match &self.executor {
+            Some(executor) if source.range_count() > 0 => source.recipe(0, executor.kit()).await.map(drop),
+            _ => Ok(()),
+        }
     }
 }

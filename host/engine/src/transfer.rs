@@ -1,10 +1,12 @@
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tokio::task::JoinSet;
 
-use crate::{Block, Context, Payload, Progress, Result, Run, Sink, Source, Unit, cleanup};
+use crate::{Block, Context, Error, Payload, Progress, Result, Run, Sink, Source, Unit, cleanup, throttle};
 
 /// How many ranges are listed, stored and sealed together.
 pub const WINDOW: u64 = 1000;
@@ -15,47 +17,104 @@ const LEAST_STREAM_MEMORY: u64 = 1 << 20;
 /// Moves every range that `sink` lacks, then publishes. Dropping the future stops all of them.
 pub async fn transfer(run: &Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>) -> Result<()> {
     let ranges = source.range_count();
-    let mut owed = Owed::new(&run.progress, (0..ranges).map(|index| source.extent(index).bytes).sum());
+    let owed = Owed::new(&run.progress, (0..ranges).map(|index| source.extent(index).bytes).sum());
+    // Jobs go on to the next windows while the last ranges of one are moved, or most would stand idle at each end.
+    let (at_once, windows_at_once) = match &run.executor {
+        Some(executor) => (executor.capacity(), executor.capacity().div_ceil(WINDOW as usize) + 1),
+        None => (run.budget.max_streams(), 1),
+    };
+    let mut flight = Flight { run, sink: &*sink, owed, moving: JoinSet::new(), windows: VecDeque::new() };
     for start in (0..ranges).step_by(WINDOW as usize) {
+        while flight.windows.len() >= windows_at_once {
+            flight.advance().await?;
+        }
         let window = start..ranges.min(start + WINDOW);
         let finished = sink.finished(window.clone()).await?;
-        let mut moving = JoinSet::new();
-        for index in window.clone() {
-            if finished.contains(&index) {
-                run.progress.update(|report| report.resumed_ranges += 1);
-                run.progress.forget(owed.settle(source.extent(index).bytes));
-                continue;
+        let (kept, missing): (Vec<_>, Vec<_>) = window.clone().partition(|index| finished.contains(index));
+        run.progress.update(|report| report.resumed_ranges += kept.len() as u64);
+        run.progress.forget(flight.owed.settle(kept.iter().map(|index| source.extent(*index).bytes).sum()));
+        flight.windows.push_back((window, missing.len()));
+        for index in missing {
+            while flight.moving.len() >= at_once {
+                flight.advance().await?;
             }
-            if moving.len() >= run.budget.max_streams()
-                && let Some(moved) = moving.join_next().await
-            {
-                owed.settle(moved??);
-            }
-            moving.spawn(cleanup::track(move_range(run.clone(), source.clone(), sink.clone(), index)));
+            let moved = move_anywhere(run.clone(), source.clone(), sink.clone(), index);
+            flight.moving.spawn(cleanup::track(moved.map_ok(move |bytes| (index, bytes))));
         }
-        while let Some(moved) = moving.join_next().await {
-            owed.settle(moved??);
-        }
-        sink.seal(window).await?;
+    }
+    while !flight.windows.is_empty() {
+        flight.advance().await?;
     }
     run.progress.timed("publish", sink.publish()).await
 }
 
+/// The ranges of a transfer that are under way.
+struct Flight<'a> {
+    run: &'a Run,
+    sink: &'a dyn Sink,
+    owed: Owed<'a>,
+    /// Each gives its index and its estimated size.
+    moving: JoinSet<Result<(u64, u64)>>,
+    /// Those not yet sealed, in order, with how many ranges each still lacks.
+    windows: VecDeque<(Range<u64>, usize)>,
+}
+
+impl Flight<'_> {
+    /// Seals the oldest window if it is full, and otherwise waits for one range.
+    async fn advance(&mut self) -> Result<()> {
+        if let Some((window, _)) = self.windows.pop_front_if(|(_, lacking)| *lacking == 0) {
+            if self.run.executor.is_some() {
+                confirm_stored(self.sink, window.clone()).await?;
+            }
+            return self.sink.seal(window).await;
+        }
+        let (index, bytes) =
+            self.moving.join_next().await.ok_or_else(|| Error::failed("a range was never started"))???;
+        self.owed.settle(bytes);
+        self.windows.iter_mut().filter(|(window, _)| window.contains(&index)).for_each(|(_, lacking)| *lacking -= 1);
+        Ok(())
+    }
+}
+
 /// Gives the range's estimated size.
-async fn move_range(run: Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>, index: u64) -> Result<u64> {
+async fn move_anywhere(run: Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>, index: u64) -> Result<u64> {
+    let estimate = source.extent(index).bytes;
+    let Some(executor) = &run.executor else {
+        let write = |payload| sink.write(index, payload);
+        return move_range(&run, &*source, index, sink.stream_memory(), write).await.map(|()| estimate);
+    };
+    let meter = Arc::new(Meter::new(run.progress.clone(), estimate));
+    let watched = Arc::downgrade(&meter);
+    let watcher = Box::new(move |bytes| watched.upgrade().iter().for_each(|meter| meter.show(bytes)));
+    let figures = executor.move_range(&*source, &*sink, index, watcher).await?;
+    let allowed = executor.kit().charge(&figures);
+    meter.fill();
+    run.progress.absorb(figures);
+    allowed.map(|()| estimate)
+}
+
+/// Hands one range to `write` in this process, with retries and within the run's budget.
+pub async fn move_range<F: Future<Output = Result<()>>>(
+    run: &Run,
+    source: &dyn Source,
+    index: u64,
+    write_memory: u64,
+    write: impl Fn(Payload) -> F,
+) -> Result<()> {
     let extent = source.extent(index);
     // A stream holds several copies of its data at once, but no more than its buffers take.
-    let memory = (source.stream_memory() + sink.stream_memory()).min(extent.bytes.saturating_mul(8));
+    let memory = (source.stream_memory() + write_memory).min(extent.bytes.saturating_mul(8));
     let _admission = run.budget.admit(memory.max(LEAST_STREAM_MEMORY)).await?;
 
     let attempt = |_| async {
-        let Payload { blocks, count } = source.read(index).await?;
+        let Payload { blocks, count } = throttle::INPUT.scope(run.budget.reading.clone(), source.read(index)).await?;
         let meter = Arc::new(Meter::new(run.progress.clone(), extent.bytes));
         let watcher = Arc::downgrade(&meter);
+        let blocks = run.budget.writing.apply(blocks);
         let blocks = blocks.inspect_ok(move |block| watcher.upgrade().iter().for_each(|meter| meter.pass(block)));
-        sink.write(index, Payload { blocks: blocks.boxed(), count: count.clone() }).await?;
+        write(Payload { blocks: blocks.boxed(), count: count.clone() }).await?;
         meter.complete(if source.unit() == Unit::Rows { count.settled()? } else { 0 });
-        Ok(extent.bytes)
+        Ok(())
     };
     run.progress.timed("transfer", run.retry.run(attempt)).await.with_context(|| match &extent.span {
         Some(span) if source.range_count() > 1 => {
@@ -63,6 +122,15 @@ async fn move_range(run: Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>, inde
         }
         _ => source.name(),
     })
+}
+
+/// A job's word is not enough: the sink has to find the ranges itself.
+async fn confirm_stored(sink: &dyn Sink, mut window: Range<u64>) -> Result<()> {
+    let stored = sink.finished(window.clone()).await?;
+    match window.find(|index| !stored.contains(index)) {
+        Some(index) => Err(Error::failed(format!("a job reported range {index} as stored, but it is not there"))),
+        None => Ok(()),
+    }
 }
 
 /// The part of the progress bar's length that a transfer has yet to cover. A failed transfer gives it back.
@@ -105,13 +173,22 @@ impl Meter {
 
     fn pass(&self, block: &Block) {
         let length = block.decoded_len() as u64;
-        let shown = (self.decoded.fetch_add(length, Relaxed) + length).min(self.estimate);
         self.encoded.fetch_add(block.encoded_len() as u64, Relaxed);
-        self.progress.advance(shown - self.shown.swap(shown, Relaxed));
+        self.show(self.decoded.fetch_add(length, Relaxed) + length);
+    }
+
+    fn show(&self, bytes: u64) {
+        let shown = bytes.min(self.estimate);
+        self.progress.advance(shown.saturating_sub(self.shown.fetch_max(shown, Relaxed)));
+    }
+
+    /// Shows the whole range, for good.
+    fn fill(&self) {
+        self.progress.advance(self.estimate - self.shown.swap(0, Relaxed));
     }
 
     fn complete(&self, rows: u64) {
-        self.progress.advance(self.estimate - self.shown.swap(0, Relaxed));
+        self.fill();
         self.progress.update(|report| {
             report.ranges += 1;
             report.rows += rows;

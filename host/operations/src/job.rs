@@ -40,7 +40,8 @@ impl Job {
         let max_streams = settings.max_streams.map_or(Budget::DEFAULT_MAX_STREAMS, usize::from);
         let mut retry = settings.retry_for.map_or_else(Retry::default, |period| Retry::new(period.0));
         retry.idle_timeout = settings.idle_timeout.map_or(retry.idle_timeout, |period| period.0);
-        let run = Run { budget: Budget::new(memory_limit, max_streams).into(), progress: Arc::default(), retry };
+        let budget = Budget::new(memory_limit, max_streams).throttled(settings.max_bytes_per_second.map(|rate| rate.0));
+        let run = Run { budget: budget.into(), retry, ..Run::default() };
         Self { run, settings, directory, dry_run, connect_local, scratch_cluster: Arc::default() }
     }
 

@@ -4,6 +4,7 @@
 //! holds the run's budget and progress. An operation picks sources and sinks, and leaves the rest to the engine.
 
 pub mod backup;
+mod executor;
 mod job;
 pub mod paths;
 mod remote_copy;
@@ -15,6 +16,7 @@ pub mod transforms;
 use ytferry_engine::Result;
 use ytferry_model::yson::ShapeError;
 
+pub use executor::run_job;
 pub use job::{Job, LocalCluster, PlannedWrite};
 pub use spec::Spec;
 

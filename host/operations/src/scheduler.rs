@@ -13,6 +13,7 @@ const FIRST_POLL: Duration = Duration::from_millis(5);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 const LOG_EVERY: Duration = Duration::from_secs(5);
 const JOB_ERRORS_SHOWN: i64 = 3;
+const STDERR_LINES_SHOWN: usize = 5;
 const POOL_RULE: &str = "must have small enough specified resource limits";
 
 /// Runs in `client`'s transaction. With the input's size in `bytes`, its jobs move the progress bar.
@@ -37,13 +38,16 @@ pub async fn run(client: &Client, kind: &str, spec: Map, progress: &Progress, by
         if let Some(bytes) = bytes {
             progress.set_position(bytes / jobs("total").max(1) * jobs("completed"), bytes);
         }
-        if logged.elapsed() >= LOG_EVERY {
+        // Vanilla jobs all run to the end, so their numbers are news only while some do not.
+        let is_steady = kind == "vanilla" && jobs("running") == jobs("total") && jobs("total") > 0;
+        if logged.elapsed() >= LOG_EVERY && !is_steady {
             let state =
                 if operation.get("suspended").and_then(Node::as_bool) == Some(true) { "suspended" } else { state };
             tracing::info!(
-                "{state}: {} of {} jobs completed, {} failed",
+                "{state}: {} of {} jobs completed, {} running, {} failed",
                 jobs("completed"),
                 jobs("total"),
+                jobs("running"),
                 jobs("failed")
             );
             logged = Instant::now();
@@ -77,6 +81,13 @@ async fn failure(client: &Client, id: &str, operation: &Map) -> Error {
         if !error.message.contains(&cause.message) {
             let address = job.get("address").and_then(Node::as_str).unwrap_or("a node");
             error.message += &format!("; a job on {address}: {cause}");
+        }
+        let stderr = client.job_stderr(id, job.get("id").and_then(Node::as_str).unwrap_or_default()).await;
+        let stderr = String::from_utf8_lossy(&stderr.unwrap_or_default()).into_owned();
+        let lines: Vec<_> = stderr.lines().map(str::trim).collect();
+        let last_words = lines[lines.len().saturating_sub(STDERR_LINES_SHOWN)..].join(" / ");
+        if !error.message.contains(&last_words) {
+            error.message += &format!("; its stderr ends: {}", last_words.replace(char::is_control, " "));
         }
     }
     // The scheduler has made its own retries.

@@ -66,6 +66,7 @@ pub struct Plugin {
     pub(crate) world: World,
     digest: Arc<str>,
     is_built_in: bool,
+    component: Option<Arc<[u8]>>,
     pub(crate) peak_memory: Arc<AtomicU64>,
 }
 
@@ -80,7 +81,8 @@ impl Plugin {
         match bytes {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(LoadError::CoreModule),
             [0, b'a', b's', b'm', ..] => {
-                Self::new(&digest(bytes), false, |engine| Component::from_binary(engine, bytes))
+                let plugin = Self::new(&digest(bytes), false, |engine| Component::from_binary(engine, bytes))?;
+                Ok(Self { component: Some(bytes.into()), ..plugin })
             }
             _ => Err(LoadError::NotWasm),
         }
@@ -104,7 +106,7 @@ impl Plugin {
             PluginKind::Codec => World::Codec(CodecPre::new(linked)?),
             PluginKind::Transform => World::Transform(TransformPre::new(linked)?),
         };
-        Ok(Self { world, digest: digest.into(), is_built_in, peak_memory: Arc::default() })
+        Ok(Self { world, digest: digest.into(), is_built_in, component: None, peak_memory: Arc::default() })
     }
 
     pub fn kind(&self) -> PluginKind {
@@ -116,6 +118,11 @@ impl Plugin {
 
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    /// The bytes that it was loaded from, to send to jobs. They have the built-in ones already.
+    pub fn component(&self) -> Option<Arc<[u8]>> {
+        self.component.clone()
     }
 
     pub fn is_built_in(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use ytferry_engine::Result;
+use ytferry_engine::{Result, block};
 use ytferry_model::map;
 use ytferry_model::yson::{Map, Node};
 
@@ -45,6 +45,12 @@ impl Client {
             Err(error) if !error.has_code(code::NO_SUCH_OPERATION) => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// The last of what a job wrote to stderr. It makes one attempt.
+    pub async fn job_stderr(&self, operation_id: &str, job_id: &str) -> Result<Vec<u8>> {
+        let command = Command::query("get_job_stderr", map! { "operation_id" => operation_id, "job_id" => job_id });
+        block::collect(self.outside_transaction().download(command, None).await?.blocks).await
     }
 
     /// Up to `limit` jobs in `state`, such as `failed`.

@@ -38,6 +38,11 @@ impl Client {
 }
 
 impl Transaction {
+    /// The transaction that `client` is in, which another process keeps alive and ends.
+    pub fn joined(client: Client) -> Self {
+        Self { client, ended: true.into() }
+    }
+
     pub fn id(&self) -> &str {
         self.client.transaction_id().unwrap_or_default()
     }

@@ -38,8 +38,12 @@ impl Gate {
         Self { url, state }
     }
 
+    pub fn held(&self) -> usize {
+        self.state.held.lock().unwrap().len()
+    }
+
     pub fn wait_until_holding(&self) {
-        super::wait_until("a request reaches the gate", || !self.state.held.lock().unwrap().is_empty());
+        super::wait_until("a request reaches the gate", || self.held() > 0);
     }
 
     /// Those already held stay so.

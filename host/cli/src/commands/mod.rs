@@ -27,6 +27,9 @@ pub enum Command {
     Cluster(cluster::Cluster),
     #[command(subcommand)]
     Plugin(plugin::Plugin),
+    /// What a job of the cluster executor runs
+    #[command(hide = true)]
+    Job,
 }
 
 impl Command {
@@ -44,6 +47,7 @@ impl Command {
             Self::Archive(command) => interruptible(command.run()).await,
             Self::Read(command) => interruptible(command.run()).await,
             Self::Plugin(command) => interruptible(command.run()).await,
+            Self::Job => interruptible(ytferry_operations::run_job()).await,
             Self::Cluster(command) => command.run().await,
         }
     }

@@ -6,6 +6,7 @@
 mod access;
 mod destination;
 mod node;
+mod part;
 mod selection;
 mod sink;
 mod small_nodes;
@@ -16,6 +17,7 @@ mod target;
 
 pub use destination::{Claim, Destination};
 pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, children};
+pub use part::StagedPart;
 pub use selection::Selection;
 pub use sink::{Published, write_node};
 pub use small_nodes::NodeAttributes;

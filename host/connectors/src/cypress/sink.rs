@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use futures::StreamExt;
+use ytferry_engine::remote::{Kit, RangeWriter, Recipe, out_of_reach};
 use ytferry_engine::{BlockStream, Error, Fault, Payload, Result, Run, Sink, Source, transfer};
 use ytferry_model::map;
 use ytferry_model::ypath::{Path, RichPath};
@@ -16,7 +17,7 @@ use super::staging::Staging;
 use super::{Claim, Destination, NodeInfo, NodeKind, STATE_ATTRIBUTE, State, TableSchema, Target};
 
 /// The buffers of one request.
-const STREAM_MEMORY: u64 = 8 << 20;
+pub(super) const STREAM_MEMORY: u64 = 8 << 20;
 
 /// A node as it was committed.
 #[derive(Debug)]
@@ -46,7 +47,12 @@ pub async fn write_node(
         run.progress.count("weak schemas made strong", 1);
     }
 
-    let sink = Arc::new(run.progress.timed("prepare", NodeSink::open(destination, target, ranges)).await?);
+    run.check_reach(&*source).await?;
+    // Jobs always stage, which would cost a weak table of one range its order or its weak schema.
+    let needs_direct_write = !target.schema.strong && target.schema.schema.is_sorted();
+    let run = &Run { executor: run.executor.clone().filter(|_| !needs_direct_write), ..run.clone() };
+    let staged = ranges > 1 || ranges == 1 && run.executor.is_some();
+    let sink = Arc::new(run.progress.timed("prepare", NodeSink::open(destination, target, ranges, staged)).await?);
     transfer(run, source, sink.clone()).await?;
     Ok(sink.published.get().map(|node| Published { client: sink.destination.client.clone(), node: node.clone() }))
 }
@@ -72,14 +78,14 @@ struct NodeSink {
     destination: Destination,
     target: Target,
     claim: Claim,
-    /// A single range is written straight into the claimed node.
+    /// A single range that this process moves is written straight into the claimed node.
     staging: Option<Staging>,
     written: OnceLock<u64>,
     published: OnceLock<NodeInfo>,
 }
 
 impl NodeSink {
-    async fn open(destination: Destination, target: Target, ranges: u64) -> Result<Self> {
+    async fn open(destination: Destination, target: Target, ranges: u64, staged: bool) -> Result<Self> {
         target.attributes.restrict(&destination).await?;
         let mut attributes = target.attributes.at_creation();
         attributes.extend(target.schema_attribute());
@@ -90,7 +96,7 @@ impl NodeSink {
         if let Some(existing) = &destination.existing {
             sink.update(existing).await?;
         }
-        if ranges > 1 {
+        if staged {
             let path = destination.existing.as_ref().map_or_else(|| destination.path.clone(), NodeInfo::resolved_path);
             let staging = destination.waiting_for_locks(|| Staging::open(claim, &path, target.clone(), ranges)).await?;
             sink.staging = Some(staging);
@@ -163,9 +169,13 @@ impl Sink for NodeSink {
 
     async fn write(&self, index: u64, payload: Payload) -> Result<()> {
         match &self.staging {
-            Some(staging) => staging.write(index, payload).await.map_err(outlast_lock),
+            Some(staging) => staging.part(index).write(index, payload).await,
             None => self.write_directly(payload).await,
         }
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        self.staging.as_ref().ok_or_else(|| out_of_reach(&self.destination.path))?.part(index).recipe(index, kit)
     }
 
     async fn seal(&self, window: Range<u64>) -> Result<()> {
@@ -219,7 +229,7 @@ pub(super) async fn upload(client: &Client, path: &RichPath, target: &Target, bl
 }
 
 /// Under a claim, a lock in the way is that of a failed attempt or a killed run, and soon goes.
-fn outlast_lock(error: Error) -> Error {
+pub(super) fn outlast_lock(error: Error) -> Error {
     if error.has_code(code::LOCK_CONFLICT) { error.with_fault(Fault::Transient) } else { error }
 }
 

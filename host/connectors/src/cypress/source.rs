@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ytferry_engine::{Count, Cuts, Error, Extent, Payload, Result, Source, Unit};
+use serde::{Deserialize, Serialize};
+use ytferry_engine::remote::{Kit, Recipe};
+use ytferry_engine::{Count, Cuts, Error, Extent, Payload, Result, Retry, Source, Unit};
 use ytferry_model::batch::Format;
 use ytferry_model::ypath::{Path, Range, RichPath};
-use ytferry_model::yson::Node;
+use ytferry_model::yson::{Map, Node};
 use ytferry_model::{BString, map};
-use ytferry_yt::{LockMode, Transaction, code};
+use ytferry_yt::{LockMode, PackedClient, Transaction, code};
 
 use super::node::explain_missing;
 use super::{NodeInfo, NodeKind, Selection, TableSchema};
@@ -37,7 +39,7 @@ impl Snapshot {
 }
 
 /// How the proxy is asked to send the content.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Reading {
     /// For a table.
     pub format: Node,
@@ -63,7 +65,30 @@ pub struct NodeSource {
     pub reading: Reading,
 }
 
+/// As much of a [`NodeSource`] as reading needs.
+#[derive(Serialize, Deserialize)]
+struct Packed {
+    client: PackedClient,
+    path: Path,
+    id: String,
+    kind: String,
+    columns: Option<Vec<Node>>,
+    cuts: Cuts,
+    reading: Reading,
+}
+
 impl NodeSource {
+    pub const RECIPE: &str = "Cypress node";
+
+    pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
+        let Packed { client, path, id, kind, columns, cuts, reading } = recipe.fields()?;
+        let transaction = Transaction::joined(client.unpack(kit, retry).await?).into();
+        let (kind, schema) = (NodeKind::from_type(&kind), TableSchema::schemaless());
+        let node = NodeInfo { path, id, kind, schema: schema.clone(), attributes: Map::new() };
+        let columns = columns.map(|names| names.iter().filter_map(Node::as_bytes).map(BString::from).collect());
+        Ok(Self { snapshot: Snapshot { transaction, node }, schema, columns, cuts, reading })
+    }
+
     pub async fn open(snapshot: Snapshot, selection: &Selection, range_bytes: Option<u64>) -> Result<Self> {
         let node = &snapshot.node;
         if node.is_dynamic() {
@@ -116,6 +141,20 @@ impl Source for NodeSource {
 
     fn stream_memory(&self) -> u64 {
         STREAM_MEMORY
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let Snapshot { transaction, node } = &self.snapshot;
+        let packed = Packed {
+            client: transaction.pack(kit)?,
+            path: node.path.clone(),
+            id: node.id.clone(),
+            kind: node.kind.type_name().to_owned(),
+            columns: self.columns.clone().map(|names| names.into_iter().map(Node::from).collect()),
+            cuts: self.cuts.clone(),
+            reading: self.reading.clone(),
+        };
+        Recipe::new(Self::RECIPE, index, &packed)
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {

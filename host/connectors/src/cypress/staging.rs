@@ -10,21 +10,23 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
-use ytferry_engine::{Error, Payload, Result, WINDOW};
+use ytferry_engine::{Error, Result, WINDOW};
 use ytferry_model::ypath::{Path, RichPath};
 use ytferry_model::yson::{Map, Node};
 use ytferry_model::{ByteSlice, map};
 use ytferry_yt::{Client, Placement, code};
 
 use super::access::{ACL_KEYS, matching_acl};
-use super::sink::{check_length, upload};
-use super::{Claim, STORAGE_ATTRIBUTES, Target, fingerprint};
+use super::sink::check_length;
+use super::{Claim, STORAGE_ATTRIBUTES, StagedPart, Target, fingerprint};
 
 const PREFIX: &str = ".ytferry-staging-";
 const PURPOSE_ATTRIBUTE: &str = "ytferry_staging";
 const VERSION: i64 = 1;
 /// Long enough for a run that fails on a Friday to be resumed on Monday.
 const LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
+/// A directory holds 50,000 children, and a few windows are there twice while they are joined.
+const MOST_RANGES: u64 = 49_000 * WINDOW;
 const TOUCH_EVERY: Duration = Duration::from_secs(600);
 
 pub(super) fn is_staging(name: &[u8]) -> bool {
@@ -44,6 +46,11 @@ pub(super) struct Staging {
 impl Staging {
     /// Adopts what an earlier run of the same work left, or starts afresh.
     pub async fn open(claim: &Claim, destination: &Path, target: Target, ranges: u64) -> Result<Self> {
+        if ranges > MOST_RANGES {
+            let refusal =
+                Error::spec(format!("{destination} would take {ranges} ranges, and {MOST_RANGES} is the most"));
+            return Err(refusal.with_hint("raise `range_size`"));
+        }
         let keys = [ACL_KEYS, STORAGE_ATTRIBUTES, &["account", "primary_medium"]].concat();
         let mut part_attributes = claim.transaction.attributes(&claim.address, &keys).await?;
         let mut attributes = matching_acl(&part_attributes);
@@ -95,15 +102,9 @@ impl Staging {
         Ok(names.iter().filter_map(|(name, _)| name.to_str().ok()?.parse().ok()).collect())
     }
 
-    pub async fn write(&self, index: u64, payload: Payload) -> Result<()> {
-        let (part, kind) = (self.part(index), &self.target.kind);
-        let transaction = self.client.start_transaction("stage a range").await?;
-        let stored = async {
-            transaction.create(kind.type_name(), &part, self.part_attributes.clone(), Placement::REPLACE).await?;
-            upload(&transaction, &RichPath::from(&part), &self.target, payload.blocks).await?;
-            check_length(&transaction, &part, kind, payload.count.settled()?).await
-        };
-        transaction.finish(stored.await).await
+    pub fn part(&self, index: u64) -> StagedPart {
+        let (path, attributes) = (self.window(index).child(format!("{index:012}")), self.part_attributes.clone());
+        StagedPart { client: self.client.clone(), path, attributes, target: self.target.clone() }
     }
 
     /// Joins a window's ranges into one node, unless the window is the only one.
@@ -162,10 +163,6 @@ impl Staging {
 
     fn joined(&self, index: u64) -> Path {
         self.address.child(format!("{:09}.joined", index / WINDOW))
-    }
-
-    fn part(&self, index: u64) -> Path {
-        self.window(index).child(format!("{index:012}"))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod concatenate;
+mod file_cache;
 mod files;
 mod mutate;
 mod operations;
@@ -102,6 +103,8 @@ static COMMANDS: &[Command] = &[
     mutation("alter_table", tables::alter),
     download("read_file", Binary, files::read),
     upload("write_file", Binary, files::write),
+    query("get_file_from_cache", file_cache::get),
+    mutation("put_file_to_cache", file_cache::put),
     mutation("concatenate", concatenate::concatenate),
     query("check_permission", security::check_permission),
     query("get_current_user", security::current_user),
@@ -109,6 +112,7 @@ static COMMANDS: &[Command] = &[
     mutation("remove_member", security::remove_member),
     mutation("start_operation", operations::start),
     mutation("abort_operation", operations::abort),
+    mutation("abort_job", operations::abort_job),
     query("get_operation", operations::get),
     query("list_operations", operations::list),
     query("list_jobs", operations::list_jobs),

@@ -27,13 +27,10 @@ fn find<'a>(master: &'a Master, call: &Call) -> Result<&'a Operation> {
 }
 
 pub(super) fn abort(master: &mut Master, call: &Call) -> Result<Node> {
-    let (id, user): (Guid, _) = (call.parameters.required("operation_id")?, &call.caller.user);
-    let is_superuser = master.is_superuser(user);
+    let id: Guid = call.parameters.required("operation_id")?;
+    master.operations.get(&id).map_or(Ok(()), |operation| require_owner(master, call, operation))?;
     let operation = master.operations.get_mut(&id).filter(|operation| operation.is_running());
     let operation = operation.ok_or_else(|| error!(NO_SUCH_RUNNING_OPERATION, "No such operation {id}"))?;
-    if operation.user != *user && !is_superuser {
-        bail!(ACCESS_DENIED, "Access denied for user {user:?}: operation {id} is another user's");
-    }
     let message: Option<String> = call.parameters.optional("abort_message")?;
     operation.abort(error!("Operation aborted by user request").with("abort_message", message));
     let transaction = operation.transaction;
@@ -68,15 +65,40 @@ pub(super) fn list(master: &mut Master, call: &Call) -> Result<Node> {
 }
 
 pub(super) fn list_jobs(master: &mut Master, call: &Call) -> Result<Node> {
-    // A remote copy's jobs write nothing to stderr.
-    let jobs = if call.parameters.flag("with_stderr")? { Vec::new() } else { find(master, call)?.describe_jobs() };
+    let mut jobs = find(master, call)?.describe_jobs();
+    if call.parameters.flag("with_stderr")? {
+        jobs.retain(|job| job.contains_key("stderr_size"));
+    }
     Ok(map! { "jobs" => select(jobs, call, &[("state", "state"), ("job_state", "state")])?, "errors" => Vec::new() }
         .into())
 }
 
 pub(super) fn job_stderr(call: &Call) -> Result<Download> {
-    call.cluster.with_master(|master| find(master, call).map(drop))?;
-    Ok(Download { parameters: Map::new(), send: Box::new(|_| Ok(())) })
+    let id: Guid = call.parameters.required("job_id")?;
+    let stderr = call.cluster.with_master(|master| {
+        let operation = find(master, call)?;
+        require_owner(master, call, operation)?;
+        operation.job_stderr(id).map(<[u8]>::to_vec).ok_or_else(|| error!("Job {id} is not found"))
+    })?;
+    Ok(Download { parameters: Map::new(), send: Box::new(move |output| Ok(output.write(&stderr)?)) })
+}
+
+/// The job's controller kills it and starts another with the same cookie.
+pub(super) fn abort_job(master: &mut Master, call: &Call) -> Result<Node> {
+    let id: Guid = call.parameters.required("job_id")?;
+    let found = master.operations.iter().find(|(_, operation)| operation.is_running_command(id));
+    let (&operation_id, operation) = found.ok_or_else(|| error!("No such job {id}"))?;
+    require_owner(master, call, operation)?;
+    master.operations.entry(operation_id).and_modify(|operation| operation.abort_job(id));
+    Ok(nothing())
+}
+
+fn require_owner(master: &Master, call: &Call, operation: &Operation) -> Result<()> {
+    let user = &call.caller.user;
+    if operation.user != *user && !master.is_superuser(user) {
+        bail!(ACCESS_DENIED, "Access denied for user {user:?}: the operation is another user's");
+    }
+    Ok(())
 }
 
 fn open_source(master: &Master, call: &Call) -> Result<Data> {

@@ -4,7 +4,9 @@
 
 mod peer;
 mod pools;
+mod process;
 mod remote_copy;
+mod vanilla;
 
 use std::sync::Arc;
 use std::thread;
@@ -40,8 +42,10 @@ struct Controller {
     run: fn(&Context) -> Result<()>,
 }
 
-const CONTROLLERS: &[Controller] =
-    &[Controller { name: "remote_copy", keys: remote_copy::KEYS, run: remote_copy::run }];
+const CONTROLLERS: &[Controller] = &[
+    Controller { name: "vanilla", keys: vanilla::KEYS, run: vanilla::run },
+    Controller { name: "remote_copy", keys: remote_copy::KEYS, run: remote_copy::run },
+];
 
 pub(crate) struct Operation {
     pub user: String,
@@ -61,9 +65,30 @@ struct Job {
     id: Guid,
     state: &'static str,
     error: Option<Error>,
+    /// Only a job that runs a command has one.
+    cookie: Option<usize>,
+    stderr: Vec<u8>,
+}
+
+impl Job {
+    fn running(id: Guid) -> Self {
+        Self { id, state: "running", error: None, cookie: None, stderr: Vec::new() }
+    }
 }
 
 impl Operation {
+    pub fn is_running_command(&self, id: Guid) -> bool {
+        self.jobs.iter().any(|job| job.id == id && job.state == "running" && job.cookie.is_some())
+    }
+
+    pub fn abort_job(&mut self, id: Guid) {
+        self.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.state = "aborted");
+    }
+
+    pub fn job_stderr(&self, id: Guid) -> Option<&[u8]> {
+        self.jobs.iter().find(|job| job.id == id).map(|job| &job.stderr[..])
+    }
+
     pub fn is_running(&self) -> bool {
         self.finished.is_none()
     }
@@ -122,6 +147,8 @@ impl Operation {
             let mut description =
                 map! { "id" => job.id, "type" => self.controller.name, "state" => job.state, "address" => "embedded" };
             description.extend(job.error.as_ref().map(|error| ("error", error.to_node())));
+            description.extend(job.cookie.map(|cookie| ("job_cookie", count(cookie))));
+            description.extend((!job.stderr.is_empty()).then(|| ("stderr_size", count(job.stderr.len()))));
             description
         };
         self.jobs.iter().map(describe).collect()
@@ -227,12 +254,12 @@ impl Context {
         let mut outputs = Vec::new();
         while let Some(input) = inputs.get(outputs.len()) {
             let id = Guid::new(JOB_TYPE);
-            self.update(|operation| operation.jobs.push(Job { id, state: "running", error: None }))?;
+            self.update(|operation| operation.jobs.push(Job::running(id)))?;
             let result = job(outputs.len(), input);
             let (state, error) = (if result.is_ok() { "completed" } else { "failed" }, result.as_ref().err().cloned());
             self.update(|operation| {
                 operation.jobs.pop();
-                operation.jobs.push(Job { id, state, error });
+                operation.jobs.push(Job { state, error, ..Job::running(id) });
             })?;
             match result {
                 Ok(output) => outputs.push(output),

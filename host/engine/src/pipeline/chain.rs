@@ -47,6 +47,11 @@ impl Step {
         unseen.filter(|_| self.has_seen_rows.load(Relaxed)).map(|index| self.layout.undeclared[index].as_str())
     }
 
+    /// As [`Step::unseen_column`], but also before any row has been seen.
+    pub(super) fn lacks_columns(&self) -> bool {
+        self.has_seen_column.iter().any(|seen| !seen.load(Relaxed))
+    }
+
     fn note_columns(&self, batch: &Batch) {
         for (name, seen) in self.layout.undeclared.iter().zip(&self.has_seen_column) {
             let mut maps = batch.other.iter().flat_map(Strings::iter);

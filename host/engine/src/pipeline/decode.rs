@@ -11,9 +11,9 @@ use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault};
 use ytferry_model::yson::Node;
 
 use super::encode::Message;
-use super::rejects::{Content, Rejects, record};
+use super::rejects::{Content, REJECTED_ROWS, Rejects, record};
 use super::source::{Table, Tally};
-use super::{BadRow, Chain, Failure, Outlet, Rows};
+use super::{BadRow, Chain, Failure, Outlet, Rows, Step, Venue};
 use crate::{Block, Error, Payload, Result, Unit};
 
 /// How much is gathered for one push to the decoder.
@@ -76,7 +76,9 @@ impl<'a> Reading<'a> {
     ) -> Result<()> {
         let mut reading = Reading::new(table, range, Some(output), abandoned);
         reading.read(input).map_err(|failure| table.explain(range, failure))?;
-        reading.confirm_undeclared_columns()?;
+        if !matches!(table.venue, Venue::Job) {
+            reading.confirm_undeclared_columns()?;
+        }
         if reading.filtered > 0 {
             let counted = reading.tally(|tally| std::mem::replace(&mut tally.filtered, reading.filtered));
             table.progress.count("filtered_rows", reading.filtered.saturating_sub(counted));
@@ -84,13 +86,20 @@ impl<'a> Reading<'a> {
         reading.send(Message::End)
     }
 
+    /// Confirms the undeclared columns in a launcher, which reads no range for its own sake.
+    pub fn search(table: &Table, abandoned: &CancellationToken) -> Result<()> {
+        Reading::new(table, u64::MAX, None, abandoned).confirm_undeclared_columns()
+    }
+
     /// A misspelled column of a table without a strict schema would leave the real one unmasked, so some row must have
     /// it. Other ranges are searched here and now, because a resumed run would not otherwise read them.
     fn confirm_undeclared_columns(&self) -> Result<()> {
-        let unseen = || self.table.pipeline.steps.iter().find_map(|step| Some((step, step.unseen_column()?)));
+        let steps = &self.table.pipeline.steps;
+        let unseen = || steps.iter().find_map(|step| Some((step, step.unseen_column()?)));
         let mut next = self.table.search.lock().unwrap_or_else(PoisonError::into_inner);
-        while let Some((step, column)) = unseen() {
+        while unseen().is_some() || self.output.is_none() && steps.iter().any(Step::lacks_columns) {
             if *next == self.table.source.range_count() {
+                let Some((step, column)) = unseen() else { break };
                 return Err(Error::spec(format!("{}: no row has the column `{column}`", step.culprit.name)));
             }
             if *next != self.range {
@@ -242,7 +251,7 @@ impl<'a> Reading<'a> {
                 return Err(allowance.overflow(self.table.explain(self.range, bad.into())));
             }
             self.tally(|tally| tally.counted = self.rejected);
-            self.table.progress.count("rejected_rows", 1);
+            self.table.progress.count(REJECTED_ROWS, 1);
         }
         if self.rejected > logged {
             let record =

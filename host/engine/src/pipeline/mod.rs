@@ -21,7 +21,11 @@ pub use source::Batches;
 use ytferry_model::batch::{Codec, Format};
 use ytferry_model::schema::Schema;
 
-use crate::{Progress, Source};
+use crate::remote::{Kit, Recipe};
+use crate::{Progress, Result, Source};
+
+/// Its fields are the recipes of the input and of the [`Origin`].
+pub const TRANSCODED_RECIPE: &str = "transcoded source";
 
 /// The zstd level of rows on their way to a cluster, which decodes them at once: speed matters more than size.
 pub const WIRE_ZSTD_LEVEL: i32 = 1;
@@ -47,6 +51,21 @@ pub struct Pipeline {
     pub rejects: Option<Arc<Rejects>>,
 }
 
+/// Knows which plugins a pipeline was made of, and so how a job can make it again.
+pub trait Origin: Send + Sync {
+    fn recipe(&self, pipeline: &Pipeline, kit: &Kit) -> Result<Recipe>;
+}
+
+/// Where a pipeline runs.
+pub enum Venue {
+    /// Only in this process.
+    Here,
+    /// In this process, or in jobs.
+    Anywhere(Box<dyn Origin>),
+    /// In a job, which sees one range and leaves checks of the whole source to the launcher.
+    Job,
+}
+
 impl Pipeline {
     pub fn output_schema(&self) -> &Schema {
         self.steps.last().map_or(&self.input_schema, Step::output_schema)
@@ -56,11 +75,15 @@ impl Pipeline {
     ///
     /// If `source` counts rows, a range that decodes to another number fails.
     pub fn wrap(self, source: Arc<dyn Source>, progress: Arc<Progress>) -> Arc<dyn Source> {
-        Arc::new(source::Transcoded::new(self, source, progress))
+        self.wrap_at(Venue::Here, source, progress)
+    }
+
+    pub fn wrap_at(self, venue: Venue, source: Arc<dyn Source>, progress: Arc<Progress>) -> Arc<dyn Source> {
+        Arc::new(source::Transcoded::new(self, venue, source, progress))
     }
 
     /// As [`wrap`](Self::wrap), but the rows are not encoded.
     pub fn into_batches(self, source: Arc<dyn Source>, progress: Arc<Progress>) -> Batches {
-        Batches(source::Transcoded::new(self, source, progress))
+        Batches(source::Transcoded::new(self, Venue::Here, source, progress))
     }
 }

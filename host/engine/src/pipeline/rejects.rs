@@ -9,12 +9,21 @@ use ytferry_model::schema::{Column, Primitive, Schema, Type};
 use ytferry_model::yson::Node;
 
 use super::BadRow;
+use crate::remote::{Kit, Recipe};
 use crate::{Error, Result};
+
+/// One of the report's `counts`.
+pub(super) const REJECTED_ROWS: &str = "rejected_rows";
 
 #[async_trait]
 pub trait RejectLog: Send + Sync {
     /// Adds rows of [`Rejects::schema`]. They are durable when it returns. Calls may run at the same time.
     async fn append(&self, records: Vec<Node>) -> Result<()>;
+
+    /// How a job can append to it.
+    fn recipe(&self, _kit: &Kit) -> Result<Recipe> {
+        Err(crate::remote::out_of_reach("a local file for rejected rows").with_hint("name a table in `reject_to`"))
+    }
 }
 
 /// One operation's allowance of bad rows.
@@ -39,6 +48,12 @@ impl Rejects {
             optional("row", Primitive::Yson),
             optional("raw", Primitive::String),
         ])
+    }
+
+    /// The log's recipe and the limit, which the kit applies to all jobs together.
+    pub fn pack(&self, kit: &Kit) -> Result<(Recipe, u64)> {
+        kit.allow(REJECTED_ROWS, self.limit, self.overflow(Error::failed("see the table in `reject_to`")));
+        Ok((self.log.recipe(kit)?, self.limit))
     }
 
     /// Whether `more` bad rows are still within the allowance.

@@ -14,7 +14,9 @@ use ytferry_model::schema::Schema;
 
 use super::decode::Reading;
 use super::encode::{self, Message};
-use super::{Failure, Pipeline, Rows};
+use super::{Failure, Pipeline, Rows, Step, TRANSCODED_RECIPE, Venue};
+use crate::remote::{Kit, Recipe, out_of_reach};
+use crate::throttle::Throttle;
 use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit};
 
 /// The batches between the stages and inside the plugins, with their compression contexts.
@@ -34,6 +36,7 @@ pub(super) struct Tally {
 /// What the readings of all ranges share.
 pub(super) struct Table {
     pub pipeline: Pipeline,
+    pub venue: Venue,
     pub source: Arc<dyn Source>,
     pub progress: Arc<Progress>,
     pub tallies: Mutex<HashMap<u64, Tally>>,
@@ -75,8 +78,8 @@ impl Table {
 pub(super) struct Transcoded(Arc<Table>);
 
 impl Transcoded {
-    pub fn new(pipeline: Pipeline, source: Arc<dyn Source>, progress: Arc<Progress>) -> Self {
-        Self(Arc::new(Table { pipeline, source, progress, tallies: Mutex::default(), search: Mutex::default() }))
+    pub fn new(pipeline: Pipeline, venue: Venue, source: Arc<dyn Source>, progress: Arc<Progress>) -> Self {
+        Self(Arc::new(Table { pipeline, venue, source, progress, tallies: Mutex::default(), search: Mutex::default() }))
     }
 }
 
@@ -103,6 +106,19 @@ impl Source for Transcoded {
         self.0.source.stream_memory() + STREAM_MEMORY + MEMORY_PER_STEP * self.0.pipeline.steps.len() as u64
     }
 
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let Table { pipeline, venue: Venue::Anywhere(origin), source, .. } = &*self.0 else {
+            return Err(out_of_reach(format_args!("the pipeline of {}", self.name())));
+        };
+        let (input, plan) = (source.recipe(index, kit).await?, origin.recipe(pipeline, kit)?);
+        if pipeline.steps.iter().any(Step::lacks_columns) {
+            let (table, abandoned) = (self.0.clone(), CancellationToken::new());
+            let _abandon_on_drop = abandoned.clone().drop_guard();
+            spawn_blocking(move || Reading::search(&table, &abandoned)).await??;
+        }
+        Recipe::new(TRANSCODED_RECIPE, input.index, &(&input, plan))
+    }
+
     async fn read(&self, index: u64) -> Result<Payload> {
         let (batches, decoded) = start_decoding(&self.0, index).await?;
         let (blocks_in, blocks) = mpsc::channel(2);
@@ -127,6 +143,7 @@ async fn start_decoding(
     range: u64,
 ) -> Result<(mpsc::Receiver<Message>, impl Future<Output = Result<()>> + use<>)> {
     let (table, input) = (table.clone(), table.source.read(range).await?);
+    let input = Payload { blocks: Throttle::of_input().apply(input.blocks), ..input };
     let (sender, batches) = mpsc::channel(1);
     let abandoned = CancellationToken::new();
     let abandon_on_drop = abandoned.clone().drop_guard();

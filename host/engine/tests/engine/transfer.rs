@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
+use tokio::sync::Notify;
+use ytferry_engine::remote::{Executor, Kit, Watcher};
 use ytferry_engine::{
-    Block, Budget, Count, Cuts, Error, Extent, Fault, Frame, Payload, Result, Retry, Run, Sink, Source, Unit, block,
-    transfer,
+    Block, Budget, Count, Cuts, Error, Extent, Fault, Frame, Payload, Report, Result, Retry, Run, Sink, Source, Unit,
+    WINDOW, block, transfer,
 };
 
 /// One byte a row. The first `failures` readings break after their data.
@@ -115,6 +117,54 @@ async fn a_range_that_keeps_failing_is_named_and_nothing_is_published() {
     let error = transfer(&run, source(10, 5, u64::MAX), sink.clone()).await.unwrap_err();
     assert!(error.message.starts_with("bytes, rows 0 to 5: cut (gave up after 3 attempts"), "{error}");
     assert_eq!((error.fault, sink.published.load(SeqCst), run.progress.position()), (Fault::Exhausted, false, (0, 0)));
+}
+
+/// The first range takes until the next window has begun. The `lost` one is reported but not stored.
+#[derive(Debug, Default)]
+struct Jobs {
+    kit: Kit,
+    next_window: Notify,
+    lost: Option<u64>,
+}
+
+#[async_trait]
+impl Executor for Jobs {
+    fn kit(&self) -> &Kit {
+        &self.kit
+    }
+
+    fn capacity(&self) -> usize {
+        4
+    }
+
+    async fn move_range(&self, source: &dyn Source, sink: &dyn Sink, index: u64, _: Watcher) -> Result<Report> {
+        match index {
+            0 => self.next_window.notified().await,
+            WINDOW => self.next_window.notify_one(),
+            _ => {}
+        }
+        if self.lost != Some(index) {
+            sink.write(index, source.read(index).await?).await?;
+        }
+        Ok(Report { ranges: 1, ..Report::default() })
+    }
+}
+
+#[tokio::test]
+async fn jobs_do_not_wait_at_the_end_of_a_window() {
+    let (run, sink) =
+        (Run { executor: Some(Arc::new(Jobs::default())), ..Run::default() }, Arc::new(Memory::default()));
+    let moved = tokio::time::timeout(Duration::from_secs(60), transfer(&run, source(3500, 1, 0), sink.clone()));
+    moved.await.unwrap().unwrap();
+    assert_eq!((run.report().ranges, sink.seals.load(SeqCst), run.progress.position()), (3500, 4, (3500, 3500)));
+}
+
+#[tokio::test]
+async fn a_range_that_a_job_only_reports_is_not_published() {
+    let run = Run { executor: Some(Arc::new(Jobs { lost: Some(1200), ..Jobs::default() })), ..Run::default() };
+    let sink = Arc::new(Memory::default());
+    let error = transfer(&run, source(1500, 1, 0), sink.clone()).await.unwrap_err();
+    assert!(error.message.contains("range 1200") && !sink.published.load(SeqCst), "{error}");
 }
 
 #[test]

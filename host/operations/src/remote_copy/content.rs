@@ -50,6 +50,10 @@ impl Input {
     }
 }
 
+fn joined(inputs: Vec<Input>) -> Arc<dyn Source> {
+    chain(inputs.into_iter().map(Input::into_source).collect())
+}
+
 impl Copier {
     pub async fn copy_content(&self, entry: &Entry) -> Outcome {
         let output = self.inspect_output(entry).await?;
@@ -60,11 +64,12 @@ impl Copier {
         let stamp = self.stamp(inputs[0].node(), inputs[0].plan.as_ref())?;
         let target = self.target(entry, &mut inputs, &output).await?;
         if self.job.dry_run {
-            return self.plan_content(&inputs, &output, &target).await;
+            let planned = self.plan_content(&inputs, &output, &target).await?;
+            self.job.run.check_reach(&*joined(inputs)).await?;
+            return Ok(planned);
         }
 
-        let source = chain(inputs.into_iter().map(Input::into_source).collect());
-        let Some(published) = write_node(&self.job.run, source, output, target).await? else {
+        let Some(published) = write_node(&self.job.run, joined(inputs), output, target).await? else {
             self.job.run.progress.note(already_appended(&entry.to));
             return Ok(Visited::Unchanged);
         };
@@ -194,7 +199,8 @@ impl Copier {
             let bytes = bytesize::ByteSize((0..ranges).map(|index| source.extent(index).bytes).sum());
             described.push(format!("{path} ({} {unit}, {bytes}, ranges: {ranges})", source.cuts.units()));
         }
-        let staged = inputs.iter().map(|input| input.source.range_count()).sum::<u64>() > 1;
+        let staged =
+            self.job.run.executor.is_some() || inputs.iter().map(|input| input.source.range_count()).sum::<u64>() > 1;
         let write = PlannedWrite {
             content: described.join(", "),
             append: target.append,

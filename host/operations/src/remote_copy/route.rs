@@ -20,7 +20,7 @@ pub async fn choose(job: &Job, spec: &CopySpec, source: &SourceCluster, destinat
     let (forced, progress) = (spec.route.forced(), &job.run.progress);
     let mut obstacle = match forced {
         Some(route @ (Route::Relay | Route::Transcode)) => Some(format!("the spec asks for {route}")),
-        _ => beyond_remote_copy(spec, source).map(str::to_owned),
+        _ => beyond_remote_copy(job, spec, source).map(str::to_owned),
     };
     if let (Some(Route::Native), Some(obstacle)) = (forced, &obstacle) {
         return Err(not_native(Error::spec(obstacle)));
@@ -79,7 +79,7 @@ fn not_native(error: Error) -> Error {
 }
 
 /// What the spec asks for that YTsaurus's operation cannot do.
-fn beyond_remote_copy(spec: &CopySpec, source: &SourceCluster) -> Option<&'static str> {
+fn beyond_remote_copy(job: &Job, spec: &CopySpec, source: &SourceCluster) -> Option<&'static str> {
     let output = &spec.output_table_path;
     let obstacles = [
         (!spec.transforms.is_empty(), "the spec has transforms"),
@@ -90,6 +90,8 @@ fn beyond_remote_copy(spec: &CopySpec, source: &SourceCluster) -> Option<&'stati
             output.schema.is_some() || !output.storage.is_empty(),
             "RemoteCopy cannot change the schema or the codecs of chunks",
         ),
+        (job.settings.executor.is_cluster(), "the spec asks for the cluster executor"),
+        (job.settings.max_bytes_per_second.is_some(), "RemoteCopy has no `max_bytes_per_second`"),
         (source.has_own_token, "RemoteCopy cannot use the source's token"),
     ];
     obstacles.into_iter().find_map(|(applies, obstacle)| applies.then_some(obstacle))

@@ -17,6 +17,7 @@ pub use text::{MAX_SPEC_BYTES, parse_text};
 pub use values::{OneOrMany, Patterns, Period, Size};
 
 use crate::Operation;
+use crate::executor::{ExecutorSpec, SCHEDULING_KEYS};
 
 pub struct Spec {
     /// As messages name it.
@@ -34,8 +35,11 @@ impl Spec {
                 Error::spec("the spec has no `type`")
                     .with_hint("add `type = remote_copy;`, say, or pass --type remote_copy")
             })?;
-            let mut keys = Keys { rest: std::mem::take(&mut keys), known: vec!["type"] };
-            let settings = keys.take()?;
+            let mut keys = Keys { rest: std::mem::take(&mut keys), known: vec!["type"], shared: &[] };
+            let mut settings: Settings = keys.take()?;
+            if let ExecutorSpec::Cluster(executor) = &mut settings.executor {
+                executor.operation_spec.extend(keys.share(SCHEDULING_KEYS));
+            }
             Ok((settings, Operation::new(from_node(&name).map_err(|error| error.inside("type"))?, keys)?))
         };
         let (settings, operation) = read().map_err(|error: Error| error.with_fault(Fault::Spec)).context(&origin)?;
@@ -49,6 +53,7 @@ impl Spec {
 pub struct Keys {
     rest: Map,
     known: Vec<&'static str>,
+    shared: &'static [&'static str],
 }
 
 impl Keys {
@@ -63,9 +68,16 @@ impl Keys {
         names.iter().filter_map(|name| Some((*name, self.rest.remove(name)?))).collect()
     }
 
+    /// Copies the keys in `names`. A struct may still take them, and none has to.
+    fn share(&mut self, names: &'static [&'static str]) -> Map {
+        self.shared = names;
+        names.iter().filter_map(|name| Some((*name, self.rest.get(name)?.clone()))).collect()
+    }
+
     /// Reads the last struct. Unknown keys are refused first, since a misspelt key would look like a missing one.
     pub fn finish<T: DeserializeOwned>(mut self) -> Result<T> {
         let fields = self.take_named(field_names::<T>());
+        self.take_named(self.shared);
         match self.rest.keys().next() {
             Some(unknown) => Err(ShapeError::unknown("key", &unknown.to_string(), &self.known).into()),
             None => Ok(from_node(&fields.into())?),

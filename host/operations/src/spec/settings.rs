@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Period, Size};
+use crate::executor::ExecutorSpec;
 
 /// The keys that a spec of any type may have.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -17,6 +18,8 @@ pub struct Settings {
     pub proxy_discovery: Option<bool>,
     pub memory_limit: Option<Size>,
     pub max_streams: Option<NonZeroUsize>,
+    pub max_bytes_per_second: Option<Size>,
+    pub executor: ExecutorSpec,
     /// How much of a table or file is one range.
     pub range_size: Option<Size>,
     /// How long transient failures are retried.

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use ytferry_model::yson::{Node, from_node};
 
 /// A positive size: a number of bytes, or text such as `"64MiB"`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Size(pub u64);
 
 impl<'de> Deserialize<'de> for Size {
@@ -22,6 +22,12 @@ impl<'de> Deserialize<'de> for Size {
 /// A length of time with its unit, such as `"30s"`, `"5m"` or `"30d"`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Period(pub Duration);
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&format!("{}us", self.0.as_micros()))
+    }
+}
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

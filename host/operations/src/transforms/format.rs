@@ -27,7 +27,8 @@ struct HostKeys {
 /// A format with its codec, cheap to clone.
 #[derive(Clone)]
 pub struct LoadedFormat {
-    label: String,
+    pub(super) label: String,
+    pub(super) limits: LimitsSpec,
     sandboxed: SandboxedCodec,
     codec: Arc<dyn Codec>,
     format: Format,
@@ -44,8 +45,8 @@ impl LoadedFormat {
             field_names::<HostKeys>().iter().filter_map(|key| Some((*key, format.options.0.remove(key)?))).collect();
         let HostKeys { limits, sha256, s3, name } = from_node(&ours.into()).map_err(Error::spec).context(&label)?;
         let plugin = location.load(sha256.as_deref(), None, &s3).await.context(&label)?;
-        let limits = limits.or(Limits::CODEC);
-        let sandboxed = spawn_blocking(move || SandboxedCodec::new(plugin, limits.into())).await?;
+        let policy = limits.or(Limits::CODEC).into();
+        let sandboxed = spawn_blocking(move || SandboxedCodec::new(plugin, policy)).await?;
         let sandboxed = sandboxed.map_err(|fault| culprit(&label, is_built_in, false).error(fault))?;
 
         let offered = sandboxed.describe();
@@ -56,7 +57,7 @@ impl LoadedFormat {
             Error::spec(ShapeError::unknown("format", wanted.unwrap_or_default(), &names)).context(&label)
         })?;
         format.name.clone_from(&description.name);
-        Ok(Self { label, codec: Arc::new(sandboxed.clone()), sandboxed, format, description })
+        Ok(Self { label, limits, codec: Arc::new(sandboxed.clone()), sandboxed, format, description })
     }
 
     /// What a cluster reads and writes most cheaply.

@@ -2,6 +2,7 @@
 
 mod format;
 mod location;
+mod portable;
 mod reject_logs;
 mod spec;
 
@@ -10,9 +11,10 @@ use std::sync::Arc;
 
 pub use format::LoadedFormat;
 pub use location::{Location, read_component};
+pub use portable::PackedFormat;
 pub use spec::{OnError, SecretSource, TransformKeys, TransformSpec};
 use tokio::task::spawn_blocking;
-use ytferry_engine::pipeline::{Batches, Culprit, Disclosure, Pipeline, Rejects, Step, WIRE_ZSTD_LEVEL};
+use ytferry_engine::pipeline::{Batches, Culprit, Disclosure, Pipeline, Rejects, Step, Venue, WIRE_ZSTD_LEVEL};
 use ytferry_engine::{Context, Error, Progress, Result, Source};
 use ytferry_model::ByteSlice;
 use ytferry_model::batch::{Fault, Setup, Transform};
@@ -178,6 +180,8 @@ impl Transforms {
             zstd_level: Some(WIRE_ZSTD_LEVEL),
             rejects: self.rejects.clone(),
         };
+        let (input, output) = (table.input.clone(), table.output.clone());
+        let ingredients = portable::Ingredients { transforms: self.clone(), chosen: chosen.clone(), input, output };
         let entries = self.entries.clone();
         let plan_steps = move || {
             for entry in chosen.iter().map(|&index| &entries[index]) {
@@ -191,6 +195,7 @@ impl Transforms {
         let pipeline = spawn_blocking(plan_steps).await??;
         Ok(TablePlan {
             pipeline,
+            ingredients,
             identity: digest(&identity.to_bytes(yson::Format::Binary)),
             progress: self.progress.clone(),
         })
@@ -200,6 +205,7 @@ impl Transforms {
 /// What will happen to the rows of one table.
 pub struct TablePlan {
     pipeline: Pipeline,
+    ingredients: portable::Ingredients,
     identity: String,
     progress: Arc<Progress>,
 }
@@ -242,6 +248,6 @@ impl TablePlan {
 
     /// See [`Pipeline::wrap`].
     pub fn wrap(self, source: Arc<dyn Source>) -> Arc<dyn Source> {
-        self.pipeline.wrap(source, self.progress)
+        self.pipeline.wrap_at(Venue::Anywhere(Box::new(self.ingredients)), source, self.progress)
     }
 }

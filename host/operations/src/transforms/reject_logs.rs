@@ -8,12 +8,13 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 use ytferry_engine::pipeline::{RejectLog, Rejects};
-use ytferry_engine::{Context, Error, Result, block};
+use ytferry_engine::remote::{Kit, Recipe};
+use ytferry_engine::{Context, Error, Fault, Result, Retry, block};
 use ytferry_model::map;
 use ytferry_model::schema::Schema;
 use ytferry_model::ypath::{Path, RichPath};
 use ytferry_model::yson::{Format, Kind, Node, Writer};
-use ytferry_yt::{Client, Placement};
+use ytferry_yt::{Client, PackedClient, Placement, code};
 
 use super::Surroundings;
 use super::location::local_path;
@@ -50,7 +51,7 @@ fn rows(records: &[Node], format: Format) -> Vec<u8> {
     bytes
 }
 
-struct TableLog {
+pub(super) struct TableLog {
     cluster: Client,
     path: Path,
     /// Appends take turns, since the first creates the table.
@@ -58,6 +59,11 @@ struct TableLog {
 }
 
 impl TableLog {
+    pub(super) async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
+        let (cluster, path): (PackedClient, _) = recipe.fields()?;
+        Ok(Self { cluster: cluster.unpack(kit, retry).await?, path, turn: Mutex::new(()) })
+    }
+
     async fn new(cluster: Client, path: Path) -> Result<Self> {
         if let Some(attributes) = cluster.attributes_optional(&path, &["schema"]).await? {
             let schema = attributes.get("schema").map(Schema::from_node).transpose()?;
@@ -71,6 +77,10 @@ impl TableLog {
 
 #[async_trait]
 impl RejectLog for TableLog {
+    fn recipe(&self, kit: &Kit) -> Result<Recipe> {
+        Recipe::new("table of rejected rows", 0, &(self.cluster.pack(kit)?, &self.path))
+    }
+
     async fn append(&self, records: Vec<Node>) -> Result<()> {
         let _turn = self.turn.lock().await;
         let table = RichPath { path: self.path.clone(), attributes: map! { "append" => true } };
@@ -81,7 +91,10 @@ impl RejectLog for TableLog {
                 transaction.create("table", &self.path, attributes, Placement::KEEP_EXISTING.with_parents()).await?;
                 transaction.write_table(&table, &"yson".into(), block::once(rows(&records, Format::Binary))).await
             };
-            transaction.finish(write.await).await
+            // Another job may be creating the table just now.
+            transaction.finish(write.await).await.map_err(|error| {
+                if error.has_code(code::LOCK_CONFLICT) { error.with_fault(Fault::Transient) } else { error }
+            })
         };
         self.cluster
             .options()

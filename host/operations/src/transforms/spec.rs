@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use ytferry_archive::store::S3Options;
 use ytferry_engine::{Context, Error, Result};
 use ytferry_model::batch::Options;
@@ -47,7 +47,7 @@ pub struct TransformSpec {
     pub limits: LimitsSpec,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitsSpec {
     memory: Option<Size>,
@@ -72,6 +72,8 @@ impl LimitsSpec {
 pub enum SecretSource {
     Env(String),
     File(PathBuf),
+    /// As a job got it. No spec can say this.
+    Vault(Vec<u8>),
 }
 
 impl<'de> Deserialize<'de> for SecretSource {
@@ -89,6 +91,7 @@ impl<'de> Deserialize<'de> for SecretSource {
 impl SecretSource {
     pub fn resolve(&self, directory: &Path) -> Result<Vec<u8>> {
         let (secret, place) = match self {
+            Self::Vault(secret) => return Ok(secret.clone()),
             Self::Env(name) => {
                 let place = format!("the environment variable {name}");
                 (

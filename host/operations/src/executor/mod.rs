@@ -1,0 +1,39 @@
+//! The cluster executor: ranges are moved by the jobs of a vanilla operation, which run this same binary.
+//!
+//! The operation itself runs in the launcher as it does without jobs, holding the snapshots and the destination's
+//! lock. For each range the [`launcher`] writes a task, and the [`dispatch`] puts it into the inbox of one job's
+//! cookie in the [`mailbox`]. The [`worker`] there follows the task's [`recipes`] and posts the outcome.
+
+mod dispatch;
+mod launcher;
+mod mailbox;
+mod plan;
+mod recipes;
+mod spec;
+mod vanilla;
+mod worker;
+
+use std::sync::Arc;
+
+pub use spec::{ExecutorSpec, SCHEDULING_KEYS};
+pub use worker::run_job;
+use ytferry_engine::Result;
+
+use self::launcher::Launcher;
+use crate::{Job, Operation};
+
+impl Job {
+    /// Runs `operation` with the executor that the spec names. Dropping the future stops the jobs too.
+    pub async fn execute(&self, operation: &Operation) -> Result<()> {
+        let ExecutorSpec::Cluster(spec) = &self.settings.executor else { return operation.run(self).await };
+        let (launcher, supervisor) = Launcher::new(self, spec, operation.name())?;
+        let mut job = self.clone();
+        job.run.executor = Some(Arc::new(launcher));
+        let outcome = operation.run(&job).await;
+        // After a failure the jobs are aborted, since some may be in the middle of a range.
+        if outcome.is_ok() {
+            supervisor.finish().await;
+        }
+        outcome
+    }
+}

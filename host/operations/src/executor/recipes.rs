@@ -1,0 +1,44 @@
+//! Every kind of source and sink that a job can rebuild.
+
+use std::sync::Arc;
+
+use ytferry_connectors::cypress::{NodeSource, StagedPart};
+use ytferry_engine::pipeline::TRANSCODED_RECIPE;
+use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
+use ytferry_engine::{Error, Result, Run, Source};
+
+use crate::transforms::TablePlan;
+
+pub struct Workshop<'a> {
+    pub kit: &'a Kit,
+    /// Of one range.
+    pub run: &'a Run,
+}
+
+impl Workshop<'_> {
+    pub async fn source(&self, recipe: &Recipe) -> Result<Arc<dyn Source>> {
+        let (kit, retry) = (self.kit, &self.run.retry);
+        Ok(match recipe.kind.as_str() {
+            NodeSource::RECIPE => Arc::new(NodeSource::rebuild(recipe, kit, retry).await?),
+            TRANSCODED_RECIPE => {
+                let (input, plan): (Recipe, Recipe) = recipe.fields()?;
+                let input = Box::pin(self.source(&input)).await?;
+                TablePlan::rebuild(&plan, kit, self.run).await?.wrap_in_job(input)
+            }
+            _ => return Err(unknown(recipe)),
+        })
+    }
+
+    pub async fn writer(&self, recipe: &Recipe) -> Result<Box<dyn RangeWriter>> {
+        let (kit, retry) = (self.kit, &self.run.retry);
+        Ok(match recipe.kind.as_str() {
+            StagedPart::RECIPE => Box::new(StagedPart::rebuild(recipe, kit, retry).await?),
+            _ => return Err(unknown(recipe)),
+        })
+    }
+}
+
+fn unknown(recipe: &Recipe) -> Error {
+    Error::failed(format!("the job's binary does not know a {}", recipe.kind))
+        .with_hint("the executor's `binary` must be built from the same source as this ytferry")
+}
