@@ -51,19 +51,24 @@ pub fn compare(arguments: Comparison) -> Result<()> {
     run(Python::install(binary)?.command().arg(script).args(arguments.arguments))
 }
 
-fn target_directory() -> PathBuf {
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // Build scripts watch the variables that `cargo run` set for this program, and would all run again.
+    let describes_xtask = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(describes_xtask) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(root());
+    cargo
+}
+
+pub fn target_directory() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
 fn binary(given: Option<PathBuf>, profile: &str, build: &[&str]) -> Result<PathBuf> {
     if given.is_none() {
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-        // Build scripts watch the variables that `cargo run` set for this program, and would all run again.
-        let describes_xtask = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(describes_xtask) {
-            cargo.env_remove(name);
-        }
-        run(cargo.current_dir(root()).args(build))?;
+        run(cargo().args(build))?;
     }
     let path = given.unwrap_or_else(|| target_directory().join(profile).join("ytferry"));
     path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
@@ -105,7 +110,7 @@ impl Python {
     }
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub fn run(command: &mut Command) -> Result<()> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     ensure!(command.status().with_context(|| format!("cannot start `{line}`"))?.success(), "`{line}` failed");

@@ -1,5 +1,6 @@
 //! Project chores: rebuilding plugins and running interop tests.
 
+mod dist;
 mod interop;
 mod plugins;
 
@@ -15,6 +16,8 @@ enum Task {
     Interop(interop::Tests),
     /// Measure ytferry side by side with its peers, and print a Markdown table
     Compare(interop::Comparison),
+    /// Build the Linux binary that runs on old nodes too, and print its path
+    Dist(dist::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -22,6 +25,7 @@ fn main() -> anyhow::Result<()> {
         Task::Plugins(arguments) => plugins::run(&arguments),
         Task::Interop(arguments) => interop::test(arguments),
         Task::Compare(arguments) => interop::compare(arguments),
+        Task::Dist(arguments) => dist::build(&arguments),
     }
 }
 
