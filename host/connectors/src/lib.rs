@@ -2,3 +2,4 @@
 
 pub mod archive;
 pub mod cypress;
+pub mod files;

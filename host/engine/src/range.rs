@@ -73,6 +73,16 @@ pub trait Source: Send + Sync {
     /// As messages name it.
     fn name(&self) -> String;
 
+    /// As messages name where one range comes from, which for several files is one of them.
+    fn range_name(&self, _index: u64) -> String {
+        self.name()
+    }
+
+    /// Whether the range starts a file or a table, so that its rows can be numbered from there.
+    fn starts_input(&self, index: u64) -> bool {
+        index == 0
+    }
+
     fn unit(&self) -> Unit;
 
     fn range_count(&self) -> u64;

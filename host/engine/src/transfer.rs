@@ -120,7 +120,7 @@ pub async fn move_range<F: Future<Output = Result<()>>>(
         Some(span) if source.range_count() > 1 => {
             format!("{}, {} {} to {}", source.name(), source.unit().name(), span.start, span.end)
         }
-        _ => source.name(),
+        _ => source.range_name(index),
     })
 }
 

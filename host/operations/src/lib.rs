@@ -5,6 +5,7 @@
 
 pub mod backup;
 mod executor;
+pub mod files;
 mod job;
 pub mod paths;
 mod remote_copy;

@@ -191,6 +191,12 @@ impl Store for Local {
         files_below(directory).try_filter(|file| std::future::ready(!file.key.ends_with(UNFINISHED_SUFFIX))).boxed()
     }
 
+    fn list_level(&self, directory: &str) -> BoxStream<'_, Result<Entry>> {
+        let directory = directory.to_owned();
+        let files = async move { blocking(&directory, |path| scan(path, &mut Vec::new())).await };
+        stream::once(files).map_ok(|files| stream::iter(files).map(Ok)).try_flatten().boxed()
+    }
+
     async fn delete(&self, key: &str) -> Result<()> {
         blocking(key, |path| if_present(fs::remove_file(path)).map(|_| remove_empty_directories(path))).await
     }

@@ -98,6 +98,11 @@ pub trait Store: Send + Sync {
     /// Every object below `directory/`, at any depth and in any order. The empty name is the whole bucket.
     fn list(&self, directory: &str) -> BoxStream<'_, Result<Entry>>;
 
+    /// As [`Store::list`], but it may leave out what lies in subdirectories.
+    fn list_level(&self, directory: &str) -> BoxStream<'_, Result<Entry>> {
+        self.list(directory)
+    }
+
     /// A missing object is no error.
     async fn delete(&self, key: &str) -> Result<()>;
 
@@ -122,6 +127,11 @@ impl Location {
 
     pub fn url(&self) -> String {
         self.store.url(&self.key)
+    }
+
+    /// Whether the key is a path on this machine.
+    pub fn is_local(&self) -> bool {
+        self.key.starts_with('/')
     }
 
     pub async fn get(&self) -> Result<Option<Object>> {

@@ -254,8 +254,12 @@ impl<'a> Reading<'a> {
             self.table.progress.count(REJECTED_ROWS, 1);
         }
         if self.rejected > logged {
-            let record =
-                record(&self.table.source.name(), self.table.row_index(self.range, bad.number), &bad, content)?;
+            let record = record(
+                &self.table.source.range_name(self.range),
+                self.table.row_index(self.range, bad.number),
+                &bad,
+                content,
+            )?;
             self.record_bytes += record.to_bytes(ytferry_model::yson::Format::Binary).len();
             self.records.push(record);
         }

@@ -49,7 +49,7 @@ impl Table {
     pub fn row_index(&self, range: u64, number: u64) -> Option<u64> {
         match (self.source.unit(), self.source.extent(range).span) {
             (Unit::Rows, Some(span)) => Some(span.start + number),
-            _ => (range == 0).then_some(number),
+            _ => self.source.starts_input(range).then_some(number),
         }
     }
 
@@ -87,6 +87,10 @@ impl Transcoded {
 impl Source for Transcoded {
     fn name(&self) -> String {
         self.0.source.name()
+    }
+
+    fn range_name(&self, index: u64) -> String {
+        self.0.source.range_name(index)
     }
 
     fn unit(&self) -> Unit {

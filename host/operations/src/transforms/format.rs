@@ -91,7 +91,7 @@ impl LoadedFormat {
         culprit(&self.label, self.sandboxed.plugin().is_built_in(), has_secrets)
     }
 
-    pub(super) fn coding(&self, has_secrets: bool) -> Coding {
+    pub(crate) fn coding(&self, has_secrets: bool) -> Coding {
         let codec = if has_secrets { Arc::new(self.sandboxed.clone().confidential()) } else { self.codec.clone() };
         Coding { culprit: self.culprit(has_secrets), codec, format: self.format.clone() }
     }

@@ -1,0 +1,160 @@
+//! Files cut into ranges.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::task::spawn_blocking;
+use ytferry_engine::pipeline::Coding;
+use ytferry_engine::{Block, Context, Count, Extent, Payload, Result, Retry, Source, Unit};
+use ytferry_model::batch::{Head, Input, Part, Split};
+
+use super::offsets::Offsets;
+use super::{Compression, InputFile, Text, peek};
+
+/// How much of a stream a codec is shown to infer a schema.
+const SAMPLE_BYTES: usize = (4 << 20) + 1;
+/// A guess at how much larger compressed data gets, and at the size of a stream.
+const EXPANSION: u64 = 4;
+const STREAM_BYTES: u64 = 64 << 20;
+/// A row group, or a decompressor's window, and the pieces on their way.
+const STREAM_MEMORY: u64 = 4 << 20;
+const RANDOM_ACCESS_MEMORY: u64 = 32 << 20;
+const FILES_CUT_AT_ONCE: usize = 8;
+
+/// How files are read.
+#[derive(Clone)]
+pub struct Reading {
+    pub coding: Coding,
+    /// The codec reads at offsets, so a stream or a compressed file has to be [spooled](InputFile::spool).
+    pub random_access: bool,
+    pub text: Text,
+    pub retry: Retry,
+}
+
+impl Reading {
+    /// Enough of the file to infer its schema. The result's calls block.
+    pub async fn sample(&self, file: &InputFile) -> Result<Arc<dyn Input>> {
+        if self.random_access {
+            return Ok(self.offsets(file, 0));
+        }
+        let (head, is_whole) = self.retry.run(|_| file.head(self.text, SAMPLE_BYTES)).await?;
+        Ok(if is_whole { Arc::new(Vec::from(head)) } else { Arc::new(Head(head.into())) })
+    }
+
+    fn offsets(&self, file: &InputFile, skipped: u64) -> Arc<dyn Input> {
+        Arc::new(Offsets::new(file.clone(), skipped, self.retry.clone()))
+    }
+
+    /// The length of the file's byte order mark, or `None` if the codec does not see its bytes as they are saved.
+    async fn plain_from(&self, file: &InputFile) -> Result<Option<u64>> {
+        let length = Compression::MAGIC_BYTES.max(Text::MARK_BYTES);
+        let attempt = |_| async { peek(file.saved(0..file.size().min(length as u64)).await?, length).await };
+        let (head, _) = self.retry.run(attempt).await?;
+        let (mark, encoding) = self.text.survey(&head)?;
+        Ok((file.compression_of(&head) == Compression::None && encoding.is_none()).then_some(mark as u64))
+    }
+
+    async fn cut(&self, file: InputFile, range_bytes: u64) -> Result<Vec<Piece>> {
+        let file = Arc::new(file);
+        let is_large = file.size() * if self.random_access { EXPANSION } else { 1 } > range_bytes;
+        if is_large && let Some(skipped) = self.plain_from(&file).await? {
+            let (Coding { codec, format, culprit }, input) = (self.coding.clone(), self.offsets(&file, skipped));
+            let splits = spawn_blocking(move || codec.splits(&format, input, range_bytes)).await?;
+            let splits = splits.map_err(|fault| culprit.error(fault))?;
+            if splits.len() > 1 {
+                let piece =
+                    |(split, index)| Piece { file: file.clone(), is_first: index == 0, skipped, split: Some(split) };
+                return Ok(splits.into_iter().zip(0..).map(piece).collect());
+            }
+        }
+        Ok(vec![Piece { file, is_first: true, skipped: 0, split: None }])
+    }
+}
+
+/// One range.
+struct Piece {
+    file: Arc<InputFile>,
+    is_first: bool,
+    /// The length of the byte order mark, which a split's offsets leave out.
+    skipped: u64,
+    /// `None` is the whole file.
+    split: Option<Split>,
+}
+
+/// The bytes of files as their codec is to see them, in order. A file is several ranges if the codec can cut it.
+pub struct FileSource {
+    name: String,
+    reading: Reading,
+    pieces: Vec<Piece>,
+}
+
+impl FileSource {
+    pub async fn new(name: String, files: Vec<InputFile>, reading: Reading, range_bytes: u64) -> Result<Self> {
+        let cut = |file: InputFile| {
+            let (reading, name) = (reading.clone(), file.name().to_owned());
+            async move { reading.cut(file, range_bytes).await.context(name) }
+        };
+        let pieces = stream::iter(files).map(cut).buffered(FILES_CUT_AT_ONCE).try_concat().await?;
+        Ok(Self { name, reading, pieces })
+    }
+
+    fn piece(&self, index: u64) -> &Piece {
+        &self.pieces[index as usize]
+    }
+}
+
+#[async_trait]
+impl Source for FileSource {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn range_name(&self, index: u64) -> String {
+        match self.piece(index) {
+            Piece { file, is_first: false, skipped, split: Some(split) } => {
+                format!("{} from byte {}", file.name(), split.start + skipped)
+            }
+            Piece { file, .. } => file.name().to_owned(),
+        }
+    }
+
+    fn starts_input(&self, index: u64) -> bool {
+        self.piece(index).is_first
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::Bytes
+    }
+
+    fn range_count(&self) -> u64 {
+        self.pieces.len() as u64
+    }
+
+    fn extent(&self, index: u64) -> Extent {
+        let Piece { file, split, .. } = self.piece(index);
+        let saved = split.as_ref().map_or(file.size(), |split| split.end - split.start);
+        let expansion = if self.reading.random_access || file.looks_compressed() { EXPANSION } else { 1 };
+        Extent { span: None, bytes: if file.is_stream() { STREAM_BYTES } else { saved * expansion } }
+    }
+
+    fn stream_memory(&self) -> u64 {
+        if self.reading.random_access { RANDOM_ACCESS_MEMORY } else { STREAM_MEMORY }
+    }
+
+    fn part(&self, index: u64) -> Part {
+        let Piece { file, split, .. } = self.piece(index);
+        let input = if self.reading.random_access { self.reading.offsets(file, 0) } else { Part::default().input };
+        Part { input, split: split.clone() }
+    }
+
+    async fn read(&self, index: u64) -> Result<Payload> {
+        let Piece { file, skipped, split, .. } = self.piece(index);
+        let content = match split {
+            _ if self.reading.random_access => stream::empty().boxed(),
+            Some(split) => file.saved(split.start + skipped..split.end + skipped).await?,
+            None => file.plain(self.reading.text).await?,
+        };
+        Ok(Payload { blocks: content.map_ok(Block::Plain).boxed(), count: Count::default() })
+    }
+}
