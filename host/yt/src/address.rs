@@ -42,7 +42,7 @@ impl Address {
 
     /// Whether a token meant for this address may go to `other`: the same machine, a host in the same domain or in
     /// one of `trusted_domains`, and never from TLS to plain HTTP.
-    pub fn vouches_for(&self, other: &Self, trusted_domains: &[String]) -> bool {
+    pub fn vouches_for<'a>(&'a self, other: &Self, trusted_domains: &[String]) -> bool {
         if self.is_secure() && !other.is_secure() {
             return false;
         }
@@ -53,9 +53,9 @@ impl Address {
             let rest = other.0.host_str().and_then(|host| host.strip_suffix(domain));
             !domain.is_empty() && rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
-        let own = self.0.domain().map(|name| {
-            name.split_once('.').map_or(name, |(_, parent)| if parent.contains('.') { parent } else { name })
-        });
+        // A parent such as `com` or `co.uk` is shared with strangers.
+        let parent = |name: &'a str| Some(name.split_once('.')?.1).filter(|parent| psl::domain_str(parent).is_some());
+        let own = self.0.domain().map(|name| parent(name).unwrap_or(name));
         own.is_some_and(within) || trusted_domains.iter().any(|domain| within(domain))
     }
 }

@@ -82,6 +82,8 @@ fn the_token_follows_a_proxy_only_within_its_domain() {
         ("https://yt.corp.example", "http://yt.corp.example", false),
         ("https://yt.corp.example", "https://notcorp.example", false),
         ("https://corp.example", "https://other.example", false),
+        ("https://corp.co.uk", "https://other.co.uk", false),
+        ("https://yt.corp.co.uk", "https://n1.corp.co.uk", true),
         ("yt.corp.example", "localhost", false),
         ("192.0.2.1", "192.0.2.2", false),
         ("localhost:80", "127.0.0.1:81", true),
