@@ -1,18 +1,18 @@
 //! Runs the Python side of the project: the interop tests, and the comparisons with peers.
-//!
-//! Both use one virtual environment in `target/interop`, where the tests also install the servers that they start.
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::root;
+use crate::process::{command, run, target_directory};
+use crate::python::Python;
+use crate::{package, root};
+
+const BINARY: &str = "YTFERRY_BINARY";
 
 #[derive(clap::Args)]
 pub struct Tests {
-    /// Test this binary [default: the debug one, built as `cargo test --workspace` builds it]
+    /// Test this binary [default: a debug build, which is also packaged]
     #[arg(long)]
     binary: Option<PathBuf>,
     /// Run only the tests that match this pytest `-k` expression
@@ -35,13 +35,15 @@ pub struct Comparison {
 }
 
 pub fn test(arguments: Tests) -> Result<()> {
-    let binary = binary(arguments.binary, "debug", &["test", "--workspace", "--test", "e2e", "--no-run"])?;
-    let python = Python::install(binary)?;
+    let python = Python::install()?;
     run(python.module("ruff").args(["format", "--check", "--quiet"]))?;
     run(python.module("ruff").args(["check", "--quiet"]))?;
     run(&mut python.module("mypy"))?;
+    if arguments.binary.is_none() {
+        package::write(&package::Arguments { debug: true })?;
+    }
     let filter = arguments.filter.iter().flat_map(|filter| ["-k", filter]);
-    run(python.module("pytest").args(filter).args(arguments.pytest))
+    run(python.module("pytest").env(BINARY, binary(arguments.binary, "debug")?).args(filter).args(arguments.pytest))
 }
 
 pub fn compare(arguments: Comparison) -> Result<()> {
@@ -69,7 +71,17 @@ pub fn target_directory() -> PathBuf {
 fn binary(given: Option<PathBuf>, profile: &str, build: &[&str]) -> Result<PathBuf> {
     if given.is_none() {
         run(cargo().args(build))?;
+    if arguments.binary.is_none() {
+        run(command("cargo").args(["build", "--release", "--workspace", "--bins"]))?;
     }
+    run(Python::install()?
+        .command()
+        .env(BINARY, binary(arguments.binary, "release")?)
+        .arg(script)
+        .args(arguments.arguments))
+}
+
+fn binary(given: Option<PathBuf>, profile: &str) -> Result<PathBuf> {
     let path = given.unwrap_or_else(|| target_directory().join(profile).join("ytferry"));
     path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
 }

@@ -1,8 +1,11 @@
-//! Project chores: rebuilding plugins and running interop tests.
+//! Project chores: rebuilding plugins, interop tests, comparisons and packages.
 
 mod dist;
 mod interop;
+mod package;
 mod plugins;
+mod process;
+mod python;
 
 use std::path::Path;
 
@@ -18,6 +21,8 @@ enum Task {
     Compare(interop::Comparison),
     /// Build the Linux binary that runs on old nodes too, and print its path
     Dist(dist::Arguments),
+    /// Write a wheel and a tarball to target/dist
+    Package(package::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -26,6 +31,7 @@ fn main() -> anyhow::Result<()> {
         Task::Interop(arguments) => interop::test(arguments),
         Task::Compare(arguments) => interop::compare(arguments),
         Task::Dist(arguments) => dist::build(&arguments),
+        Task::Package(arguments) => package::write(&arguments),
     }
 }
 

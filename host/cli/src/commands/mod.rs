@@ -3,6 +3,7 @@
 mod archive;
 mod clone;
 mod cluster;
+mod generate;
 mod plugin;
 mod read;
 mod remote_copy;
@@ -30,6 +31,7 @@ pub enum Command {
     /// What a job of the cluster executor runs
     #[command(hide = true)]
     Job,
+    Generate(generate::Generate),
 }
 
 impl Command {
@@ -49,6 +51,7 @@ impl Command {
             Self::Plugin(command) => interruptible(command.run()).await,
             Self::Job => interruptible(ytferry_operations::run_job()).await,
             Self::Cluster(command) => command.run().await,
+            Self::Generate(command) => command.run(),
         }
     }
 }
