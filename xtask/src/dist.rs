@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::interop::{cargo, run, target_directory};
+use crate::process::{command, run, target_directory};
 
 const OLDEST_GLIBC: [u32; 2] = [2, 17];
 
@@ -19,7 +19,7 @@ pub struct Arguments {
 
 pub fn build(arguments: &Arguments) -> Result<()> {
     let (target, [major, minor]) = (format!("{}-unknown-linux-gnu", arguments.arch), OLDEST_GLIBC);
-    run(cargo().args(["zigbuild", "--release", "--locked", "--target", &format!("{target}.{major}.{minor}")]))
+    run(command("cargo").args(["zigbuild", "--release", "--locked", "--target", &format!("{target}.{major}.{minor}")]))
         .with_context(|| format!("the build needs `pip install cargo-zigbuild` and `rustup target add {target}`"))?;
 
     let binary = target_directory().join(target).join("release/ytferry");
