@@ -61,7 +61,7 @@ impl Cluster {
     }
 
     pub fn keep_house(&self) -> Result<()> {
-        lock(&self.master)?.keep_house();
+        lock(&self.master)?.keep_house(self.options.tablet_delay);
         self.save(&mut *lock(&self.store)?)
     }
 

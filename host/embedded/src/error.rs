@@ -16,8 +16,14 @@ pub(crate) mod code {
     pub const DUPLICATE_KEY: i64 = 306;
     pub const SCHEMA_VIOLATION: i64 = 307;
     pub const ROW_WEIGHT: i64 = 308;
+    pub const TIMESTAMP_OUT_OF_RANGE: i64 = 313;
     pub const BAD_SCHEMA: i64 = 314;
     pub const INCOMPATIBLE_SCHEMAS: i64 = 316;
+    pub const TOO_MANY_KEYS: i64 = 319;
+    pub const TOO_MANY_VALUES: i64 = 321;
+    pub const MISSING_REQUIRED_COLUMN: i64 = 323;
+    pub const INVALID_DOUBLE: i64 = 325;
+    pub const VALUE_TOO_LONG: i64 = 326;
     pub const SAME_TRANSACTION_LOCK: i64 = 400;
     pub const DESCENDANT_TRANSACTION_LOCK: i64 = 401;
     pub const CONCURRENT_TRANSACTION_LOCK: i64 = 402;
@@ -32,6 +38,15 @@ pub(crate) mod code {
     pub const ACCESS_DENIED: i64 = 901;
     pub const USER_QUEUE_FULL: i64 = 904;
     pub const PREREQUISITE: i64 = 1002;
+    pub const ROW_LOCK_CONFLICT: i64 = 1700;
+    pub const NO_SUCH_TABLET: i64 = 1701;
+    pub const TABLET_NOT_MOUNTED: i64 = 1702;
+    pub const STALE_MOUNT: i64 = 1704;
+    pub const INVALID_TABLET_STATE: i64 = 1706;
+    pub const INPUT_ROW_LIMIT: i64 = 1709;
+    pub const OUTPUT_ROW_LIMIT: i64 = 1710;
+    pub const TABLE_NOT_SORTED: i64 = 1716;
+    pub const TOO_MANY_ROWS: i64 = 1717;
     pub const NO_SUCH_OPERATION: i64 = 1915;
     pub const NO_SUCH_TRANSACTION: i64 = 11000;
 }

@@ -16,6 +16,10 @@ impl Guid {
     /// Where a transaction is expected, this id means "none".
     pub const NULL: Self = Self(0);
 
+    pub fn object_type(self) -> u16 {
+        (self.0 >> 32) as u16
+    }
+
     /// A fresh id. As on a real cluster, the low half of the third group is the object's type.
     pub fn new(object_type: u16) -> Self {
         Self(random_bits() & !(0xffff << 32) | u128::from(object_type) << 32)

@@ -5,6 +5,7 @@
 //! A request passes through `http` (messages), `proxy` (authentication, parameters, encodings) and one of the
 //! `commands`. Metadata is the in-memory `master`, behind one mutex, whose committed part the `store` saves. Data
 //! lies in immutable `chunks` and moves outside that mutex, checked by `rows` and spelled by `formats`.
+//! `tablets` builds dynamic tables from the same chunks.
 
 mod chunks;
 mod cluster;
@@ -19,10 +20,12 @@ mod local;
 mod master;
 mod operations;
 mod proxy;
+mod query;
 mod records;
 mod rows;
 mod server;
 mod store;
+mod tablets;
 mod tokens;
 mod upload;
 

@@ -15,6 +15,7 @@ const MAX_DECODED_BYTES: u64 = 128 << 20;
 /// Larger frames are cut again, since some readers refuse a record of more than a few MiB.
 const MAX_KEPT_FRAME_BYTES: usize = 2 << 20;
 const LEVEL: i32 = 3;
+const HASTY_LEVEL: i32 = -5;
 const EMPTY_FRAME: [u8; 9] = [0x28, 0xb5, 0x2f, 0xfd, 0x20, 0x00, 0x01, 0x00, 0x00];
 
 /// The id of a block codec such as `zstd_3`, or `None` if it is not a zstd one.
@@ -30,7 +31,7 @@ pub(crate) fn codec_id(name: &str) -> Option<u16> {
     Some((hash >> 16) as u16 ^ hash as u16)
 }
 
-fn murmur2(data: &[u8]) -> u32 {
+pub(crate) fn murmur2(data: &[u8]) -> u32 {
     const M: u32 = 0x5bd1_e995;
     let (words, tail) = data.as_chunks::<4>();
     let mut hash = words.iter().fold(data.len() as u32, |hash, word| {
@@ -63,9 +64,15 @@ pub(crate) struct Framer {
     /// Made on first use: a stream of kept frames never needs it.
     compressor: Option<Compressor<'static>>,
     held: Vec<u8>,
+    is_hasty: bool,
 }
 
 impl Framer {
+    /// One that gives up some compression for speed.
+    pub fn hasty() -> Self {
+        Self { is_hasty: true, ..Self::default() }
+    }
+
     /// Passes each full frame to `emit`, with its decoded length.
     pub fn push(&mut self, mut data: &[u8], mut emit: impl FnMut(&[u8], usize) -> io::Result<()>) -> io::Result<()> {
         while !data.is_empty() {
@@ -83,7 +90,7 @@ impl Framer {
         if !self.held.is_empty() {
             let compressor = match &mut self.compressor {
                 Some(compressor) => compressor,
-                unset => unset.insert(Compressor::new(LEVEL)?),
+                unset => unset.insert(Compressor::new(if self.is_hasty { HASTY_LEVEL } else { LEVEL })?),
             };
             emit(&compressor.compress(&self.held)?, self.held.len())?;
             self.held.clear();

@@ -14,6 +14,7 @@ use crate::directory::{Claim, Directory};
 use crate::guid::random_bits;
 use crate::http::Listener;
 use crate::proxy::{Gate, Proxy};
+use crate::tablets::compact;
 
 const HOUSEKEEPING_PERIOD: Duration = Duration::from_millis(50);
 
@@ -29,6 +30,8 @@ pub struct Options {
     pub control_proxy: bool,
     /// How long a failed write keeps its lock.
     pub failed_write_lock_hold: Duration,
+    /// The least time that tablets take to mount, unmount or freeze.
+    pub tablet_delay: Duration,
 }
 
 impl Default for Options {
@@ -39,6 +42,7 @@ impl Default for Options {
             refuse_block_codecs: false,
             control_proxy: false,
             failed_write_lock_hold: Duration::from_millis(200),
+            tablet_delay: Duration::from_millis(10),
         }
     }
 }
@@ -168,30 +172,37 @@ impl Drop for Server {
     }
 }
 
-/// The thread that expires transactions and nodes. Dropping it closes the cluster.
+/// The threads that expire transactions and nodes, and compact dynamic tables. Dropping it closes the cluster.
 struct Housekeeper {
     cluster: Arc<Cluster>,
-    running: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    running: Vec<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Housekeeper {
     fn start(cluster: Arc<Cluster>) -> io::Result<Self> {
-        let (stop, stopped) = mpsc::channel();
-        let kept = cluster.clone();
-        let thread = thread::Builder::new().name("cluster-housekeeping".into()).spawn(move || {
+        let mut housekeeper = Self { cluster, running: Vec::new() };
+        housekeeper.repeat("cluster-housekeeping", Cluster::keep_house)?;
+        housekeeper.repeat("cluster-compaction", compact)?;
+        Ok(housekeeper)
+    }
+
+    fn repeat(&mut self, name: &'static str, chore: fn(&Cluster) -> crate::error::Result<()>) -> io::Result<()> {
+        let ((stop, stopped), cluster) = (mpsc::channel(), self.cluster.clone());
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
             while stopped.recv_timeout(HOUSEKEEPING_PERIOD) == Err(RecvTimeoutError::Timeout) {
-                if let Err(error) = kept.keep_house() {
-                    return tracing::error!(%error, "the embedded cluster has stopped");
+                if let Err(error) = chore(&cluster) {
+                    return tracing::error!(%error, "the embedded cluster's thread {name} has stopped");
                 }
             }
         })?;
-        Ok(Self { cluster, running: Some((stop, thread)) })
+        self.running.push((stop, thread));
+        Ok(())
     }
 }
 
 impl Drop for Housekeeper {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
+        for (stop, thread) in self.running.drain(..) {
             drop(stop);
             let _ = thread.join();
         }

@@ -16,7 +16,7 @@ use crate::rows::{Key, sort_columns};
 
 const STORAGE_ATTRIBUTES: [&str; 3] = ["compression_codec", "erasure_codec", "optimize_for"];
 
-/// Finds a static table or a file on which the user has `permission`. The path's own `transaction_id` wins.
+/// Finds a table or a file on which the user has `permission`. The path's own `transaction_id` wins.
 pub(crate) fn open(master: &Master, actor: Actor, path: &RichPath, permission: Permission) -> Result<(Guid, Data)> {
     let transaction = path.attributes.optional("transaction_id")?.or(actor.transaction).filter(|&id| id != Guid::NULL);
     transaction.map_or(Ok(()), |id| master.check_transaction(id))?;
@@ -49,6 +49,15 @@ impl Upload {
     /// Locks the node at `path`, and works out what the path's attributes make of its schema.
     /// `exclusive` keeps other appends out even where the path allows them.
     pub fn begin(master: &mut Master, actor: Actor, path: &RichPath, kind: NodeType, exclusive: bool) -> Result<Self> {
+        let node = open(master, actor, &path.path.clone().into(), Permission::Write)?.0;
+        if master.state(node, actor.transaction).tablets().is_some() {
+            bail!("Cannot write into the dynamic table {}: bulk insert is disabled", path.path);
+        }
+        Self::lock(master, actor, path, kind, exclusive)
+    }
+
+    /// As [`Upload::begin`], for a node that may be a dynamic table.
+    pub fn lock(master: &mut Master, actor: Actor, path: &RichPath, kind: NodeType, exclusive: bool) -> Result<Self> {
         let options = &path.attributes;
         let node = open(master, actor, &path.path.clone().into(), Permission::Write)?.0;
         expect_type(master, node, kind)?;
@@ -128,7 +137,7 @@ fn adopt_schema(data: &mut Data, options: &Map) -> Result<()> {
 }
 
 /// The schema that `sorted_by` gives a weak table. Each item is a name or `{name; sort_order}`.
-fn weak_sorted_schema(sorted_by: &[Node]) -> Result<Schema> {
+pub(crate) fn weak_sorted_schema(sorted_by: &[Node]) -> Result<Schema> {
     let column = |item: &Node| {
         let name = item.get("name").unwrap_or(item).as_bytes().ok_or_else(|| error!("A sort column needs a name"))?;
         let sort_order = item.as_map().map_or(Ok(SortOrder::Ascending), |item| item.required("sort_order"))?;

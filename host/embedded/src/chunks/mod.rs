@@ -22,13 +22,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(crate) use reader::ChunkReader;
 pub(crate) use writer::ChunkWriter;
 use ytferry_model::map;
-use ytferry_model::yson::{Map, Node};
+use ytferry_model::yson::{Map, Node, to_node};
 
 use crate::directory::owner_only;
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::guid::Guid;
 use crate::rows::Key;
+use crate::tablets::Stamp;
 
 const MAGIC: [u8; 8] = *b"YTFCHNK1";
 const OBJECT_TYPE: u16 = 100;
@@ -45,6 +46,11 @@ pub(crate) struct ChunkMeta {
     pub unique_keys: bool,
     pub first_key: Key,
     pub last_key: Key,
+    /// A hash of the names of the columns that its rows were written with.
+    pub layout: u32,
+    /// The size of the largest block that a real cluster's static writer would have made.
+    pub largest_block: u64,
+    pub stamp: Stamp,
 }
 
 impl ChunkMeta {
@@ -58,6 +64,9 @@ impl ChunkMeta {
             "unique_keys" => self.unique_keys,
             "first_key" => self.first_key.0.as_slice(),
             "last_key" => self.last_key.0.as_slice(),
+            "layout" => u64::from(self.layout),
+            "largest_block" => self.largest_block,
+            "stamp" => to_node(&self.stamp).ok(),
         }
     }
 
@@ -71,6 +80,9 @@ impl ChunkMeta {
             unique_keys: map.required("unique_keys")?,
             first_key: Key(map.bytes("first_key")?.unwrap_or_default().into()),
             last_key: Key(map.bytes("last_key")?.unwrap_or_default().into()),
+            layout: map.required("layout")?,
+            largest_block: map.required("largest_block")?,
+            stamp: map.required("stamp")?,
         })
     }
 }

@@ -90,13 +90,8 @@ impl<'a> ChunkReader<'a> {
         let mut stretch = Vec::new();
         for mark in first_mark..self.marks.partition_point(|mark| mark[0] < rows.end) {
             let [first_row, offset] = self.marks[mark];
-            let meta = &self.chunk.meta;
-            let [end_row, end] = self.marks.get(mark + 1).copied().unwrap_or([meta.rows, meta.decoded_bytes]);
-            stretch.clear();
-            self.read(offset..end, |part| {
-                stretch.extend_from_slice(part);
-                Ok(())
-            })?;
+            let end_row = self.marks.get(mark + 1).map_or(self.chunk.meta.rows, |next| next[0]);
+            self.stretch(mark, &mut stretch)?;
             let mut at = 0;
             for row in first_row..end_row.min(rows.end) {
                 let row_end = wire::skip(&stretch, at).ok_or_else(|| unreadable(self.chunk))?;
@@ -107,6 +102,20 @@ impl<'a> ChunkReader<'a> {
             }
         }
         Ok(())
+    }
+
+    pub fn stretch_count(&self) -> usize {
+        self.marks.len()
+    }
+
+    /// Puts the whole rows between one mark and the next in `out`.
+    pub fn stretch(&mut self, mark: usize, out: &mut Vec<u8>) -> Result<()> {
+        let end = self.marks.get(mark + 1).map_or(self.chunk.meta.decoded_bytes, |next| next[1]);
+        out.clear();
+        self.read(self.marks[mark][1]..end, |part| {
+            out.extend_from_slice(part);
+            Ok(())
+        })
     }
 
     /// The decoded offset at which `row` starts.

@@ -40,6 +40,11 @@ impl ChunkWriter {
         Ok(Self { chunk, records, framer: Framer::default(), marks: vec![[0, 0]] })
     }
 
+    /// For chunks that a client waits for and that are soon rewritten.
+    pub fn hasty(store: &Arc<ChunkStore>) -> io::Result<Self> {
+        Ok(Self { framer: Framer::hasty(), ..Self::new(store)? })
+    }
+
     /// Appends `decoded`, as `frame` if that is how it came and otherwise by compressing it.
     pub fn write(&mut self, decoded: &[u8], frame: Option<&[u8]>) -> io::Result<()> {
         let Some(frame) = frame else {

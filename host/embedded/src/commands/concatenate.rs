@@ -30,6 +30,9 @@ pub(super) fn concatenate(master: &mut Master, call: &Call) -> Result<Node> {
         for path in call.parameters.required::<Vec<RichPath>>("source_paths")? {
             let (id, source) = upload::open(master, actor, &path, Permission::FullRead)?;
             upload::expect_type(master, id, kind)?;
+            if source.tablets.is_some() {
+                bail!("Cannot concatenate the dynamic table {}", path.path);
+            }
             call.touch(master, id)?;
             sources.push(source);
         }

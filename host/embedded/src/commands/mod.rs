@@ -8,8 +8,10 @@ mod mutate;
 mod operations;
 mod place;
 mod read;
+mod rows;
 mod security;
 mod tables;
+mod tablets;
 mod transactions;
 mod value_path;
 
@@ -22,6 +24,7 @@ use ytferry_model::yson::{Map, Node};
 
 use self::DataType::{Binary, Null, Structured, Tabular};
 pub(crate) use self::place::create_node;
+pub(crate) use self::tables::{check_rows_fit, incompatible};
 use crate::cluster::Cluster;
 use crate::error::{Result, bail, error};
 use crate::fields::Fields;
@@ -46,6 +49,7 @@ pub(crate) enum Handler {
     Light(Light),
     Upload(fn(&Call, Input) -> Result<Node>),
     Download(fn(&Call) -> Result<Download>),
+    Exchange(fn(&Call, Input) -> Result<Download>),
 }
 
 pub(crate) struct Command {
@@ -101,6 +105,26 @@ static COMMANDS: &[Command] = &[
     download("read_table", Tabular, tables::read),
     upload("write_table", Tabular, tables::write),
     mutation("alter_table", tables::alter),
+    mutation("mount_table", tablets::mount),
+    mutation("unmount_table", tablets::unmount),
+    mutation("remount_table", tablets::remount),
+    mutation("freeze_table", tablets::freeze),
+    mutation("unfreeze_table", tablets::unfreeze),
+    mutation("reshard_table", tablets::reshard),
+    mutation("trim_rows", tablets::trim),
+    query("get_tablet_errors", tablets::errors),
+    query("generate_timestamp", tablets::generate_timestamp),
+    upload("insert_rows", Tabular, rows::insert),
+    upload("delete_rows", Tabular, rows::delete),
+    download("select_rows", Tabular, rows::select),
+    Command {
+        name: "lookup_rows",
+        input: Tabular,
+        output: Tabular,
+        is_volatile: false,
+        is_heavy: true,
+        handler: Handler::Exchange(rows::lookup),
+    },
     download("read_file", Binary, files::read),
     upload("write_file", Binary, files::write),
     query("get_file_from_cache", file_cache::get),
@@ -162,6 +186,7 @@ impl Command {
 /// One run of a command.
 pub(crate) struct Call<'a> {
     pub cluster: &'a Arc<Cluster>,
+    pub proxy: Guid,
     pub caller: &'a Caller,
     pub parameters: &'a Map,
     /// The value of a command with structured input.

@@ -9,6 +9,7 @@ use crate::error::{Error, Result, bail};
 use crate::fields::Fields;
 use crate::guid::Guid;
 use crate::master::{Actor, Follow, Master, NodeType, Permission, Resolved, Scope};
+use crate::tablets::TabletState;
 
 /// Checks that the user may add to `id`, makes the directories in `rest`, and gives the last step's parent and name.
 pub(super) fn make_parents(
@@ -145,6 +146,8 @@ fn clone_tree(master: &mut Master, call: &Call, is_move: bool) -> Result<Node> {
         subtree.iter().try_for_each(|&id| master.require(actor.user, id, Permission::FullRead))?;
         let states: Vec<_> = subtree.into_iter().map(|id| (id, master.state(id, actor.transaction))).collect();
         if is_move {
+            let mut dynamic = states.iter().filter_map(|(_, state)| state.tablets());
+            dynamic.try_for_each(|tablets| tablets.expect_state(&[TabletState::Unmounted], "move the table"))?;
             master.remove_node(actor, source)?;
         }
         match find_place(master, actor, call.parameters, &destination, &given)? {

@@ -12,11 +12,12 @@ use crate::formats::{Format, RowSender, receive_rows};
 use crate::master::{Content, Data, Master, NodeType, Permission, parse_schema};
 use crate::proxy::{Input, Output};
 use crate::rows::{TableWriter, row_ranges, slices, sort_columns};
+use crate::tablets::{self, TabletState, Tablets};
 use crate::upload::{self, Upload};
 
 pub(super) fn read(call: &Call) -> Result<Download> {
     let path: RichPath = call.parameters.required("path")?;
-    path.attributes.refuse(&["rename_columns", "timestamp", "input_query"])?;
+    path.attributes.refuse(&["rename_columns", "input_query"])?;
     call.parameters.section("table_reader")?.refuse(&["sampling_rate"])?;
     let table = call.cluster.with_master(|master| {
         let (id, table) = upload::open(master, call.actor(master)?, &path, Permission::Read)?;
@@ -25,6 +26,18 @@ pub(super) fn read(call: &Call) -> Result<Download> {
     })?;
     let (format, columns) = (Format::new(&call.parameters.required("output_format")?)?, path.columns()?);
     let controls = call.parameters.optional("control_attributes")?.unwrap_or_default();
+    if let Some(view) = table.view(&path)? {
+        let spans = view.spans(&path)?;
+        let send = move |output: &mut Output| {
+            let mut sender = RowSender::new(&format, &view.schema, columns, controls)?;
+            spans.iter().try_for_each(|span| view.scan(span, |row| sender.row(row, output)))?;
+            sender.finish(output)
+        };
+        let rows = count(table.flushed_total(|meta| meta.rows));
+        let parameters = map! { "approximate_row_count" => rows, "omitted_inaccessible_columns" => Vec::new() };
+        return Ok(Download { parameters, send: Box::new(send) });
+    }
+    path.attributes.refuse(&["timestamp"])?;
     let ranges: Vec<_> = (0..).zip(row_ranges(&path, &table)?).filter(|(_, rows)| !rows.is_empty()).collect();
 
     let mut parameters = map! {
@@ -59,20 +72,52 @@ pub(super) fn write(call: &Call, input: Input) -> Result<Node> {
 }
 
 pub(super) fn alter(master: &mut Master, call: &Call) -> Result<Node> {
-    call.parameters.refuse(&["dynamic", "schema_id", "schema_modification", "upstream_replica_id"])?;
-    master.atomically(call.actor(master)?, |master, actor| {
-        let (id, table) = upload::open(master, actor, &call.path("path")?.into(), Permission::Write)?;
+    call.parameters.refuse(&["schema_id", "schema_modification", "upstream_replica_id"])?;
+    let actor = call.actor(master)?;
+    let dynamic = call.parameters.node("dynamic").map(|_| call.parameters.flag("dynamic")).transpose()?;
+    if dynamic.is_some() && actor.transaction.is_some() {
+        bail!("Operation cannot be performed in transaction: changing \"dynamic\"");
+    }
+    master.atomically(actor, |master, actor| {
+        let (id, mut table) = upload::open(master, actor, &call.path("path")?.into(), Permission::Write)?;
         upload::expect_type(master, id, NodeType::Table)?;
-        let Some(schema) = call.parameters.node("schema").map(parse_schema).transpose()? else { return Ok(()) };
-        if !table.chunks.is_empty() {
-            check_relaxation(&table.schema, &schema).map_err(incompatible)?;
+        if let Some(tablets) = &table.tablets {
+            tablets.expect_state(&[TabletState::Unmounted], "alter the table")?;
         }
-        master.set_content(id, actor.transaction, Content::Data(Data { schema: schema.into(), strong: true, ..table }))
+        if let Some(schema) = call.parameters.node("schema").map(parse_schema).transpose()? {
+            change_schema(&mut table, schema)?;
+        }
+        match (dynamic, &table.tablets) {
+            (Some(true), None) => table.tablets = Some(Tablets::new()),
+            (Some(false), Some(_)) if table.schema.is_sorted() => {
+                bail!("Cannot switch mode from dynamic to static: table is sorted")
+            }
+            (Some(false), Some(tablets)) if !tablets.is_one_whole_queue() => {
+                return Err(Error::unsupported("making a trimmed table, or one of several tablets, static"));
+            }
+            (Some(false), _) => table.tablets = None,
+            _ => {}
+        }
+        if table.tablets.is_some() {
+            tablets::schema::check(&table.schema)?;
+        }
+        master.set_content(id, actor.transaction, Content::Data(table))
     })?;
     Ok(nothing())
 }
 
-pub(super) fn incompatible(cause: Error) -> Error {
+fn change_schema(table: &mut Data, mut schema: Schema) -> Result<()> {
+    if table.tablets.is_some() {
+        schema.unique_keys = schema.is_sorted();
+        tablets::schema::check_change(&table.schema, &schema).map_err(incompatible)?;
+    } else if !table.chunks.is_empty() {
+        check_relaxation(&table.schema, &schema).map_err(incompatible)?;
+    }
+    (table.schema, table.strong) = (schema.into(), true);
+    Ok(())
+}
+
+pub(crate) fn incompatible(cause: Error) -> Error {
     error!(INCOMPATIBLE_SCHEMAS, "Table schemas are incompatible").caused_by(cause)
 }
 
@@ -88,7 +133,7 @@ fn check_relaxation(old: &Schema, new: &Schema) -> Result<()> {
 }
 
 /// Checks that every row of an `input` table is, as it is stored, a row of `output`, whatever their sort orders.
-pub(super) fn check_rows_fit(input: &Schema, output: &Schema) -> Result<()> {
+pub(crate) fn check_rows_fit(input: &Schema, output: &Schema) -> Result<()> {
     if output.strict && !input.strict {
         bail!("Incompatible strictness: input schema is not strict while output schema is");
     }

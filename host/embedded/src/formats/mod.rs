@@ -5,7 +5,7 @@ mod rows;
 mod skiff;
 mod text_modes;
 
-pub(crate) use rows::{RowSender, receive_rows};
+pub(crate) use rows::{Controls, RowSender, receive_rows, row_source};
 use ytferry_model::schema::Type;
 use ytferry_model::schema::cell::Spelling;
 use ytferry_model::yson::{self, Map, Node};
@@ -19,7 +19,7 @@ use crate::fields::Fields;
 #[derive(Clone)]
 pub(crate) struct Format {
     syntax: Syntax,
-    modes: ValueModes,
+    pub modes: ValueModes,
     skip_nulls: bool,
 }
 
@@ -57,6 +57,11 @@ impl ValueModes {
         })
     }
 
+    /// Those of the rows in chunks.
+    pub fn stored() -> Self {
+        Self { spelling: Spelling::POSITIONAL, ..Self::new(&Map::new()).expect("no mode is required") }
+    }
+
     /// Whether values of `ty` are spelled otherwise than they are stored.
     pub fn affects(&self, ty: &Type) -> bool {
         self.spelling.affects(ty) || self.text.affects(ty)
@@ -78,7 +83,7 @@ impl Format {
             Some("yson") => Syntax::Yson(options.optional("format")?.unwrap_or_default()),
             Some("json") => Syntax::Json(Json::new(options)?),
             Some("skiff") => {
-                let modes = ValueModes { spelling: Spelling::POSITIONAL, ..ValueModes::new(&Map::new())? };
+                let modes = ValueModes::stored();
                 return Ok(Self { syntax: Syntax::Skiff(Skiff::new(options)?), modes, skip_nulls: false });
             }
             Some(name) => return Err(Error::unsupported(format_args!("the format {name:?}"))),

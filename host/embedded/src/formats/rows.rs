@@ -23,23 +23,34 @@ use crate::rows::{Intake, TableWriter};
 const SEND_BYTES: usize = 256 << 10;
 
 /// Writes the rows of a request body.
-pub(crate) fn receive_rows(format: &Format, mut input: Input, writer: TableWriter) -> Result<Vec<Arc<Chunk>>> {
-    let (schema, intake) = (writer.schema, Intake::new(writer, format.modes));
-    match &format.syntax {
-        Syntax::Yson(_) => intake.run(|out| input.next(out)),
+pub(crate) fn receive_rows(format: &Format, input: Input, writer: TableWriter) -> Result<Vec<Arc<Chunk>>> {
+    let source = row_source(format, input, writer.schema)?;
+    Intake::new(writer, format.modes).run(source)
+}
+
+/// Appends more of a request's rows to its argument, as YSON, and gives `None` at their end.
+type RowSource<'a> = Box<dyn FnMut(&mut Vec<u8>) -> Result<Option<Piece>> + 'a>;
+
+pub(crate) fn row_source<'a, 'b: 'a>(
+    format: &'a Format,
+    mut input: Input<'b>,
+    schema: &Schema,
+) -> Result<RowSource<'a>> {
+    Ok(match &format.syntax {
+        Syntax::Yson(_) => Box::new(move |out| input.next(out)),
         Syntax::Skiff(skiff) => {
             let mut rows = skiff.decoder(schema, input)?;
-            intake.run(|out| rows.next(out))
+            Box::new(move |out| rows.next(out))
         }
         Syntax::Json(json) => {
             let mut values = serde_json::Deserializer::from_reader(BufReader::new(input.into_reader())).into_iter();
-            intake.run(|out| {
+            Box::new(move |out| {
                 let Some(value) = values.next() else { return Ok(None) };
                 Writer::new(out, yson::Format::Binary, Kind::ListFragment).node(&json.decode(value?)?);
                 Ok(Some(Piece::Plain))
             })
         }
-    }
+    })
 }
 
 /// Which control rows a read asks for.
@@ -105,19 +116,31 @@ impl<'a> RowSender<'a> {
 
     pub fn rows(&mut self, chunk: &Chunk, rows: Range<u64>, output: &mut Output) -> Result<()> {
         let mut reader = ChunkReader::open(chunk)?;
-        let whole_rows = self.columns.is_none() && self.respelled.is_empty() && !self.format.skip_nulls;
-        if whole_rows && matches!(self.format.syntax, Syntax::Yson(yson::Format::Binary)) {
+        if self.sends_whole_rows() && matches!(self.format.syntax, Syntax::Yson(yson::Format::Binary)) {
             self.flush(output)?;
             let bytes = reader.offset_of(rows.start)?..reader.offset_of(rows.end)?;
             return reader.send(bytes, output);
         }
-        reader.rows(rows, |row, _| {
-            if !whole_rows {
-                self.shape(row)?;
-            }
-            spell(self.format, if whole_rows { row } else { &self.shaped }, &mut self.pending)?;
-            if self.pending.len() >= SEND_BYTES { self.flush(output) } else { Ok(()) }
-        })
+        reader.rows(rows, |row, _| self.row(row, output))
+    }
+
+    /// Sends one row, given without its `;`.
+    pub fn row(&mut self, row: &[u8], output: &mut Output) -> Result<()> {
+        let whole_rows = self.sends_whole_rows();
+        if !whole_rows {
+            self.shape(row)?;
+        }
+        spell(self.format, if whole_rows { row } else { &self.shaped }, &mut self.pending)?;
+        if self.pending.len() >= SEND_BYTES { self.flush(output) } else { Ok(()) }
+    }
+
+    /// What a lookup answers for an absent key.
+    pub fn missing_row(&mut self) -> Result<()> {
+        spell(self.format, b"#", &mut self.pending)
+    }
+
+    fn sends_whole_rows(&self) -> bool {
+        self.columns.is_none() && self.respelled.is_empty() && !self.format.skip_nulls
     }
 
     pub fn finish(mut self, output: &mut Output) -> Result<()> {

@@ -9,6 +9,7 @@ use super::settings::is_setting;
 use super::{Content, Data, Master, NodeType};
 use crate::fields::{count, instant};
 use crate::guid::Guid;
+use crate::tablets::Tablets;
 
 #[rustfmt::skip]
 const OF_EVERY_NODE: &[&str] = &[
@@ -23,7 +24,7 @@ const OF_TABLES: &[&str] = &[
     "dynamic", "tablet_state",
 ];
 /// These are dear, so they show as `#` unless asked for by name.
-const OPAQUE: &[&str] = &["schema", "chunk_ids", "effective_acl", "user_attributes", "value"];
+const OPAQUE: &[&str] = &["schema", "chunk_ids", "effective_acl", "user_attributes", "value", "tablets", "pivot_keys"];
 
 fn computed_names(kind: NodeType) -> impl Iterator<Item = &'static str> {
     let own: &[&str] = match kind {
@@ -34,7 +35,13 @@ fn computed_names(kind: NodeType) -> impl Iterator<Item = &'static str> {
         kind if kind.has_children() => &["count"],
         _ => &[],
     };
-    OF_EVERY_NODE.iter().chain(if kind.has_chunks() { OF_CHUNK_OWNERS } else { &[] }).chain(own).copied()
+    let of_tablets = if kind == NodeType::Table { Tablets::ATTRIBUTES } else { &[] };
+    OF_EVERY_NODE
+        .iter()
+        .chain(if kind.has_chunks() { OF_CHUNK_OWNERS } else { &[] })
+        .chain(own)
+        .chain(of_tablets)
+        .copied()
 }
 
 pub(super) fn is_computed(kind: NodeType, key: &[u8]) -> bool {
@@ -50,7 +57,9 @@ impl Master {
     pub fn attributes(&self, id: Guid, transaction: Option<Guid>, keys: Option<&[BString]>) -> Map {
         let state = self.state(id, transaction);
         let read = |key: &BString| match OPAQUE.iter().any(|name| key == name) {
-            true if keys.is_none() && is_computed(self.node(id).kind, key) => Some((key.clone(), Node::ENTITY)),
+            true if keys.is_none() && is_computed(self.node(id).kind, key) => (state.tablets().is_some()
+                || !Tablets::ATTRIBUTES.iter().any(|name| key == name))
+            .then(|| (key.clone(), Node::ENTITY)),
             _ => Some((key.clone(), self.attribute_in(id, transaction, &state, key)?)),
         };
         match keys {
@@ -99,14 +108,15 @@ impl Master {
             ("value", Content::Value(value)) => value.clone(),
             ("target_path", Content::Link(target)) => target.into(),
             ("broken", Content::Link(target)) => self.resolve_node(target, transaction).is_err().into(),
-            (key, Content::Data(data)) => data_attribute(data, state.is_dynamic(), key)?,
+            (key, Content::Data(data)) => data_attribute(data, key)?,
             ("resource_usage", _) => resource_usage(0, 0),
             _ => return None,
         })
     }
 }
 
-fn data_attribute(data: &Data, dynamic: bool, key: &str) -> Option<Node> {
+fn data_attribute(data: &Data, key: &str) -> Option<Node> {
+    let dynamic = data.tablets.is_some();
     let key_names = || Node::list(data.schema.key_columns().iter().map(|column| column.name.clone()));
     Some(match key {
         "resource_usage" => resource_usage(data.chunks.len(), data.total(|meta| meta.file_bytes)),
@@ -116,16 +126,16 @@ fn data_attribute(data: &Data, dynamic: bool, key: &str) -> Option<Node> {
         "compressed_data_size" => count(data.total(|meta| meta.file_bytes)),
         "md5" => data.md5.clone()?.into(),
         "row_count" if dynamic => return None,
-        "row_count" | "chunk_row_count" => count(data.total(|meta| meta.rows)),
-        "data_weight" => count(data.total(|meta| meta.data_weight)),
+        "row_count" | "chunk_row_count" => count(data.flushed_total(|meta| meta.rows)),
+        "data_weight" => count(data.flushed_total(|meta| meta.data_weight)),
         "schema" => data.schema.to_node(),
         "schema_mode" => if data.strong { "strong" } else { "weak" }.into(),
         "sorted" => data.schema.is_sorted().into(),
         "sorted_by" if data.schema.is_sorted() => key_names(),
         "key_columns" => key_names(),
         "dynamic" => dynamic.into(),
-        "tablet_state" => if dynamic { "unmounted" } else { "none" }.into(),
-        _ => return None,
+        "tablet_state" if !dynamic => "none".into(),
+        _ => data.tablets.as_ref()?.attribute(key, data.schema.is_sorted())?,
     })
 }
 

@@ -1,4 +1,4 @@
-//! A new cluster's tree, and the objects under `//sys`: users, groups, accounts, media and pools.
+//! A new cluster's tree, and the objects under `//sys`: users, groups, accounts, media, bundles and pools.
 
 use std::collections::HashMap;
 
@@ -28,6 +28,12 @@ const TREE: &[(&str, NodeType, &str)] = &[
     ("sys/users/root", NodeType::User, "{}"),
     ("sys/media", NodeType::MapNode, "{}"),
     ("sys/media/default", NodeType::DomesticMedium, USABLE),
+    ("sys/tablet_cell_bundles", NodeType::MapNode, "{}"),
+    (
+        "sys/tablet_cell_bundles/default",
+        NodeType::TabletCellBundle,
+        "{health=good;acl=[{action=allow;subjects=[users];permissions=[use]}]}",
+    ),
     ("sys/clusters", NodeType::Document, "{value={}}"),
     ("sys/transactions", NodeType::TransactionMap, "{}"),
     ("sys/pool_trees", NodeType::MapNode, "{default_tree=default}"),
@@ -79,6 +85,10 @@ impl Master {
             NodeType::Group => self.find(&["sys", "groups"]),
             NodeType::Account => self.find(&["sys", "accounts"]),
             NodeType::DomesticMedium => self.find(&["sys", "media"]),
+            NodeType::TabletCellBundle => {
+                attributes.get_or_insert("health", "good");
+                self.find(&["sys", "tablet_cell_bundles"])
+            }
             NodeType::SchedulerPool => {
                 let tree = self.find(&["sys", "pool_trees", &attributes.required::<String>("pool_tree")?]);
                 match attributes.optional::<String>("parent_name")? {

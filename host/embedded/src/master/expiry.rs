@@ -21,7 +21,8 @@ impl Master {
         }
     }
 
-    pub fn keep_house(&mut self) {
+    pub fn keep_house(&mut self, tablet_delay: Duration) {
+        self.tend_tablets(tablet_delay);
         let expired = self.transactions.iter().filter(|(_, transaction)| transaction.has_expired());
         expired.map(|(&id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.abort_transaction(id));
         self.answers.retain(|_, (given, _)| given.elapsed() < ANSWER_LIFETIME);

@@ -161,7 +161,11 @@ impl Master {
         let (node, transaction, scope) = (lock.node, lock.transaction, lock.scope.clone());
         if scope == Scope::Snapshot {
             let seen = Some(transaction);
-            let version = Version { state: self.state(node, seen), children: self.children(node, seen) };
+            let mut version = Version { state: self.state(node, seen), children: self.children(node, seen) };
+            if let Some(tablets) = version.state.tablets_mut() {
+                // The snapshot's chunks hold no later commit.
+                tablets.unflushed.get_or_insert(self.next_timestamp());
+            }
             self.node_mut(node).snapshots.insert(transaction, version);
         } else {
             self.node_mut(node).changes.entry(transaction).or_default();

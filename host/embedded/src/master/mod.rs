@@ -12,6 +12,7 @@ mod persist;
 mod resolve;
 mod security;
 mod settings;
+mod tablets;
 mod transactions;
 mod tree;
 
@@ -29,6 +30,7 @@ use ytferry_model::yson::Node;
 use crate::error::Result;
 use crate::guid::Guid;
 use crate::operations::Operation;
+use crate::tablets::TabletTransaction;
 
 pub(crate) const ROOT_USER: &str = "root";
 
@@ -53,6 +55,7 @@ pub(crate) struct Master {
     transactions: HashMap<Guid, transactions::Transaction>,
     locks: HashMap<Guid, locks::Lock>,
     last_revision: u64,
+    last_timestamp: u64,
     commit_count: u64,
     /// Nodes whose trunk differs from their saved record.
     unsaved: HashSet<Guid>,
@@ -60,6 +63,9 @@ pub(crate) struct Master {
     released: HashSet<Guid>,
     /// Nodes that have, or once had, an expiration setting.
     expiring: HashSet<Guid>,
+    /// The dynamic tables, and other nodes until the next housekeeping.
+    dynamic: HashSet<Guid>,
+    pub tablet_transactions: HashMap<Guid, TabletTransaction>,
     /// The answers to recent mutations, by `mutation_id`.
     pub answers: HashMap<Guid, (Instant, Result<Node>)>,
     pub operations: HashMap<Guid, Operation>,
@@ -83,6 +89,7 @@ impl Master {
     fn trunk_changed(&mut self, id: Guid) {
         self.unsaved.insert(id);
         self.expiring.insert(id);
+        self.dynamic.insert(id);
         self.commit_count += 1;
     }
 

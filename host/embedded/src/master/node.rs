@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ytferry_model::BString;
 use ytferry_model::schema::Schema;
-use ytferry_model::ypath::Path;
+use ytferry_model::ypath::{Path, RichPath};
 use ytferry_model::yson::{Map, Node, Value, to_node};
 
 use super::locks::LockTable;
 use super::security::Access;
 use crate::chunks::{Chunk, ChunkMeta};
+use crate::error::Result;
 use crate::guid::Guid;
+use crate::tablets::{Tablets, View};
 
 /// The discriminants are YTsaurus's own, and appear in ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +37,7 @@ pub(crate) enum NodeType {
     Account = 500,
     User = 501,
     Group = 502,
+    TabletCellBundle = 706,
     SchedulerPool = 1000,
     SchedulerPoolTree = 1001,
 }
@@ -82,6 +85,7 @@ impl NodeType {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "it lives behind an Arc")]
 pub(crate) enum Content {
     None,
     /// A document, a list or a scalar.
@@ -98,15 +102,29 @@ pub(crate) struct Data {
     /// Whether the schema was given, rather than following from the writes.
     pub strong: bool,
     pub md5: Option<String>,
+    /// Only a dynamic table has them.
+    pub tablets: Option<Tablets>,
 }
 
 impl Default for Data {
     fn default() -> Self {
-        Self { chunks: Vec::new(), schema: Schema::schemaless().into(), strong: false, md5: None }
+        Self { chunks: Vec::new(), schema: Schema::schemaless().into(), strong: false, md5: None, tablets: None }
     }
 }
 
 impl Data {
+    /// What a read of `path` sees, if the table is dynamic.
+    pub fn view(&self, path: &RichPath) -> Result<Option<View>> {
+        let view = |tablets| View::of_chunks(self.schema.clone(), self.chunks.clone(), tablets, &path.attributes);
+        self.tablets.clone().map(view).transpose()
+    }
+
+    /// Leaves out the chunks that a real dynamic table would still hold in memory.
+    pub fn flushed_total(&self, size: fn(&ChunkMeta) -> u64) -> u64 {
+        let unflushed = self.tablets.as_ref().and_then(|tablets| tablets.unflushed).unwrap_or(u64::MAX);
+        self.chunks.iter().filter(|chunk| chunk.meta.stamp.timestamp < unflushed).map(|chunk| size(&chunk.meta)).sum()
+    }
+
     pub fn total(&self, size: fn(&ChunkMeta) -> u64) -> u64 {
         self.chunks.iter().map(|chunk| size(&chunk.meta)).sum()
     }
@@ -227,8 +245,19 @@ impl CypressNode {
 }
 
 impl State {
-    pub fn is_dynamic(&self) -> bool {
-        self.attributes.get("dynamic").and_then(Node::as_bool) == Some(true)
+    pub fn tablets(&self) -> Option<&Tablets> {
+        match &*self.content {
+            Content::Data(data) => data.tablets.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn tablets_mut(&mut self) -> Option<&mut Tablets> {
+        self.tablets()?;
+        match Arc::make_mut(&mut self.content) {
+            Content::Data(data) => data.tablets.as_mut(),
+            _ => None,
+        }
     }
 
     pub fn revision(&self) -> u64 {

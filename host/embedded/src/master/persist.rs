@@ -43,6 +43,9 @@ impl Master {
             root,
             last_revision: nodes.values().map(|node| node.trunk.state.revision()).max().unwrap_or(0),
             expiring: nodes.keys().copied().collect(),
+            dynamic: nodes.keys().copied().collect(),
+            last_timestamp: nodes.values().filter_map(last_commit).max().unwrap_or(0),
+            tablet_transactions: HashMap::new(),
             nodes,
             transactions: HashMap::new(),
             locks: HashMap::new(),
@@ -59,6 +62,11 @@ impl Master {
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
         unsaved.map(|id| (id, self.is_visible(id, None).then(|| encode(self.node(id))))).collect()
     }
+}
+
+fn last_commit(node: &CypressNode) -> Option<u64> {
+    let Content::Data(data) = &*node.trunk.state.content else { return None };
+    data.chunks.iter().map(|chunk| chunk.meta.stamp.timestamp).max()
 }
 
 fn encode(node: &CypressNode) -> Vec<u8> {
@@ -84,6 +92,7 @@ fn encode(node: &CypressNode) -> Vec<u8> {
             "schema" => data.schema.to_node(),
             "strong" => data.strong,
             "md5" => data.md5.clone(),
+            "tablets" => to_node(&data.tablets).ok(),
         },
     });
     Node::from(record).to_bytes(Format::Binary)
@@ -104,6 +113,7 @@ fn decode(record: &[u8], store: &Arc<ChunkStore>, chunks: &mut HashMap<Guid, Arc
             schema: record.required::<Schema>("schema")?.into(),
             strong: record.required("strong")?,
             md5: record.optional("md5")?,
+            tablets: record.optional("tablets")?,
         }),
         None => Content::None,
     };

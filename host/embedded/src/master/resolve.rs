@@ -157,11 +157,18 @@ impl Master {
         names.iter().try_fold(self.root, |id, name| self.child(id, name.as_bytes(), None))
     }
 
-    /// The content of a static table or a file.
+    /// The content of a table or a file.
     pub fn data(&self, id: Guid, transaction: Option<Guid>) -> Result<Data> {
         let state = self.state(id, transaction);
         match &*state.content {
-            Content::Data(_) if state.is_dynamic() => Err(Error::unsupported("the rows of dynamic tables")),
+            // Rows that are readable before their flush are not held still by a snapshot.
+            Content::Data(data)
+                if data.tablets.as_ref().is_some_and(|tablets| tablets.settings.enable_dynamic_store_read)
+                    && self.ancestry(transaction).any(|holder| self.node(id).snapshots.contains_key(&holder))
+                    && let Some((live, _)) = self.dynamic_table(id).filter(|(live, _)| live.schema == data.schema) =>
+            {
+                Ok(live.clone())
+            }
             Content::Data(data) => Ok(data.clone()),
             _ => bail!(
                 "Invalid type of {}: expected a table or a file, found {}",

@@ -9,6 +9,7 @@ use super::{Actor, Content, Master, NodeType, Permission, Scope};
 use crate::error::{Result, bail, error};
 use crate::fields::{count, instant, parse_instant};
 use crate::guid::Guid;
+use crate::tablets::{self, TabletState};
 
 const MAX_ATTRIBUTE_BYTES: usize = 16 << 20;
 const MAX_VALUE_DEPTH: usize = 128;
@@ -21,6 +22,20 @@ const OF_STORAGE: &[(&str, &str, Option<&str>)] = &[
     ("primary_medium", "default", Some("default")),
     ("replication_factor", "3", Some("3")),
     ("optimize_for", "lookup", None),
+    ("tablet_cell_bundle", "default", None),
+    ("atomicity", "full", None),
+    ("commit_ordering", "weak", None),
+    ("in_memory_mode", "none", None),
+    ("enable_dynamic_store_read", "%false", None),
+    ("chunk_merger_mode", "none", None),
+    ("tablet_balancer_config", "{}", None),
+    ("mount_config", "{}", None),
+];
+/// The numbers that tablets take from their table when it is mounted.
+#[rustfmt::skip]
+const OF_TABLETS: &[&str] = &[
+    "min_data_versions", "max_data_versions", "min_data_ttl", "max_data_ttl", "auto_compaction_period",
+    "forced_compaction_revision", "dynamic_store_auto_flush_period", "max_unversioned_block_size",
 ];
 const ERASURE_CODECS: &[&str] = &[
     "none",
@@ -40,6 +55,8 @@ pub(super) fn is_setting(kind: NodeType, key: &[u8]) -> bool {
     };
     OF_EVERY_NODE.iter().any(|name| name.as_bytes() == key)
         || OF_STORAGE.iter().any(of_storage)
+        || kind == NodeType::Table
+            && (OF_TABLETS.iter().any(|name| name.as_bytes() == key) || key == b"merge_rows_on_flush")
         || kind == NodeType::File && matches!(key, b"executable" | b"file_name")
 }
 
@@ -97,7 +114,13 @@ impl Master {
     pub fn set_attribute(&mut self, actor: Actor, id: Guid, key: &[u8], value: Option<Node>) -> Result<()> {
         let controls_access = matches!(key, b"acl" | b"inherit_acl" | b"owner");
         self.require(actor.user, id, if controls_access { Permission::Administer } else { Permission::Write })?;
-        if controls_access && self.is_in_transaction(actor.transaction) {
+        let binds_tablets = matches!(key, b"atomicity" | b"commit_ordering" | b"enable_dynamic_store_read");
+        if (binds_tablets || matches!(key, b"primary_medium" | b"in_memory_mode" | b"tablet_cell_bundle"))
+            && let Some(tablets) = self.state(id, actor.transaction).tablets()
+        {
+            tablets.expect_state(&[TabletState::Unmounted], &format!("change {:?}", key.as_bstr()))?;
+        }
+        if (controls_access || binds_tablets) && self.is_in_transaction(actor.transaction) {
             bail!("Operation cannot be performed in transaction: setting {:?}", key.as_bstr());
         }
         if value.is_some() && matches!(key, b"expiration_time" | b"expiration_timeout") {
@@ -181,7 +204,18 @@ impl Master {
             b"optimize_for" => matches!(name()?, "lookup" | "scan"),
             b"primary_medium" => self.find(&["sys", "media", name()?]).is_some(),
             b"replication_factor" => (1..=20).contains(&from_node::<i64>(&value)?),
-            b"opaque" | b"executable" => value.as_bool().is_some(),
+            b"tablet_cell_bundle" => self.require_bundle(user, name()?, Permission::Use).map(|_| true)?,
+            b"atomicity" => matches!(name()?, "full" | "none"),
+            b"commit_ordering" => matches!(name()?, "weak" | "strong"),
+            b"in_memory_mode" => matches!(name()?, "none" | "compressed" | "uncompressed"),
+            b"tablet_balancer_config" | b"mount_config" => value.as_map().is_some(),
+            // Whatever is given stands for the present moment.
+            b"forced_compaction_revision" => return Ok(tablets::now().into()),
+            b"auto_compaction_period" | b"dynamic_store_auto_flush_period" if value.is_entity() => true,
+            _ if OF_TABLETS.iter().any(|name| name.as_bytes() == key) => value.as_u64().is_some(),
+            b"opaque" | b"executable" | b"enable_dynamic_store_read" | b"merge_rows_on_flush" => {
+                value.as_bool().is_some()
+            }
             _ => value.as_bytes().is_some(),
         };
         if known { Ok(value) } else { bail!("{value} is not a valid value") }

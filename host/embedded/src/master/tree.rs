@@ -10,9 +10,10 @@ use super::node::State;
 use super::security::Access;
 use super::{Actor, Content, CypressNode, Data, Master, NodeType, Permission, Scope, parse_schema};
 use crate::chunks::Chunk;
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::fields::Fields;
 use crate::guid::Guid;
+use crate::tablets::{self, TabletState, Tablets};
 
 const MAX_CHILDREN: usize = 50_000;
 const MAX_KEY_BYTES: usize = 4096;
@@ -34,12 +35,19 @@ impl Master {
             NodeType::Table => Content::Data(table_data(&attributes)?),
             kind => kind.initial_content(),
         };
-        let mut settings = self.initial_settings(kind, parent, actor.transaction);
+        let settings = self.initial_settings(kind, parent, actor.transaction);
         match kind {
             NodeType::Link => attributes.retain(|key, _| key != "target_path"),
             NodeType::Table => {
-                settings.insert("dynamic", attributes.flag("dynamic")?);
-                attributes.retain(|key, _| key != "schema" && key != "dynamic");
+                if attributes.flag("dynamic")? && !attributes.contains_key("tablet_cell_bundle") {
+                    self.require_bundle(
+                        actor.user,
+                        &settings.required::<String>("tablet_cell_bundle")?,
+                        Permission::Use,
+                    )?;
+                }
+                attributes
+                    .retain(|key, _| !["schema", "dynamic", "pivot_keys", "tablet_count"].iter().any(|it| key == it));
             }
             _ => {}
         }
@@ -167,7 +175,12 @@ impl Master {
                 attributes.insert("account", self.attribute(parent, actor.transaction, b"account"));
             }
             self.require_account(actor.user, &attributes.required::<String>("account")?)?;
-            let id = self.attach(actor, parent, key.as_bstr(), kind, attributes, state.content.clone())?;
+            let mut state = state.clone();
+            if let Some(tablets) = state.tablets_mut() {
+                tablets.expect_state(&[TabletState::Frozen, TabletState::Unmounted], "copy the table")?;
+                *tablets = tablets.clone().unmounted();
+            }
+            let id = self.attach(actor, parent, key.as_bstr(), kind, attributes, state.content)?;
             let copy = self.node_mut(id);
             if preserves("acl") {
                 (copy.access.acl, copy.access.inherit_acl) = (access.acl, access.inherit_acl);
@@ -201,12 +214,23 @@ impl Master {
 }
 
 fn table_data(attributes: &Map) -> Result<Data> {
-    attributes.refuse(&["schema_id", "pivot_keys", "tablet_count"])?;
-    let schema = attributes.node("schema").map(parse_schema).transpose()?;
-    let fits_tablets =
-        |schema: &ytferry_model::schema::Schema| schema.strict && schema.unique_keys == schema.is_sorted();
-    if attributes.flag("dynamic")? && !schema.as_ref().is_some_and(fits_tablets) {
-        return Err(Error::unsupported("a dynamic table without a strict schema whose keys, if any, are unique"));
-    }
-    Ok(schema.map(|schema| Data { schema: schema.into(), strong: true, ..Data::default() }).unwrap_or_default())
+    attributes.refuse(&["schema_id"])?;
+    let is_sharded = ["pivot_keys", "tablet_count"].iter().any(|key| attributes.node(key).is_some());
+    let (schema, tablets) =
+        match (attributes.node("schema").map(parse_schema).transpose()?, attributes.flag("dynamic")?) {
+            (None, true) => bail!("\"schema\" is mandatory for dynamic tables"),
+            (_, false) if is_sharded => bail!("Only a dynamic table can have \"pivot_keys\" or \"tablet_count\""),
+            (None, false) => return Ok(Data::default()),
+            (Some(schema), false) => (schema, None),
+            (Some(mut schema), true) => {
+                schema.unique_keys = schema.is_sorted();
+                tablets::schema::check(&schema)?;
+                let mut tablets = Tablets::new();
+                if is_sharded {
+                    tablets.reshard(&schema, &[], attributes)?;
+                }
+                (schema, Some(tablets))
+            }
+        };
+    Ok(Data { schema: schema.into(), strong: true, tablets, ..Data::default() })
 }

@@ -2,10 +2,12 @@
 //!
 //! They are kept in memory only: a restart aborts the running ones and forgets all.
 
+mod merge;
 mod peer;
 mod pools;
 mod process;
 mod remote_copy;
+mod sorter;
 mod vanilla;
 
 use std::sync::Arc;
@@ -45,6 +47,8 @@ struct Controller {
 const CONTROLLERS: &[Controller] = &[
     Controller { name: "vanilla", keys: vanilla::KEYS, run: vanilla::run },
     Controller { name: "remote_copy", keys: remote_copy::KEYS, run: remote_copy::run },
+    Controller { name: "sort", keys: merge::SORT_KEYS, run: merge::sort },
+    Controller { name: "merge", keys: merge::MERGE_KEYS, run: merge::merge },
 ];
 
 pub(crate) struct Operation {

@@ -16,6 +16,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::fields::Fields;
 use crate::guid::Guid;
 use crate::master::{Actor, Master, NodeType};
+use crate::tablets::TabletState;
 use crate::upload::Upload;
 
 #[rustfmt::skip]
@@ -32,7 +33,7 @@ const SOURCE_TIMEOUT_MS: i64 = 600_000;
 
 #[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Inference {
+pub(super) enum Inference {
     #[default]
     Auto,
     FromInput,
@@ -44,7 +45,15 @@ pub(super) fn run(context: &Context) -> Result<()> {
     let (input, output) = check_spec(spec)?;
     let proxy = context.with_master(|master, _| source_proxy(master, spec))?;
     let source = Source::open(Peer::new(&proxy, &context.user, context.token.as_deref())?, &input)?;
-    let attributes = source.attributes(["type", "dynamic", "schema", "schema_mode", "md5", "user_attribute_keys"])?;
+    let attributes = source.attributes([
+        "type",
+        "dynamic",
+        "tablet_state",
+        "schema",
+        "schema_mode",
+        "md5",
+        "user_attribute_keys",
+    ])?;
     let kind = attributes.required::<NodeType>("type").ok().filter(|kind| kind.has_chunks());
     let kind = kind.ok_or_else(|| error!("Only files and tables are allowed in remote copy"))?;
     let mut upload = context.with_master(|master, actor| begin_output(master, actor, &output, kind, &attributes))?;
@@ -155,12 +164,25 @@ fn begin_output(master: &mut Master, actor: Actor, output: &RichPath, kind: Node
         create_node(master, actor, &flags, &output.path, kind, Map::new())?;
     }
     let id = master.resolve_node(&output.path, actor.transaction)?;
-    match (input.flag("dynamic")?, master.state(id, actor.transaction).is_dynamic()) {
+    match (input.flag("dynamic")?, master.state(id, actor.transaction).tablets()) {
         _ if master.node(id).kind != kind => bail!("Output object type does not match that of the input object"),
-        (true, false) => bail!("Dynamic table can be copied only to another dynamic table"),
-        (false, true) => bail!("Static table cannot be copied into a dynamic table"),
-        _ => Upload::begin(master, actor, output, kind, true),
+        (true, None) => bail!("Dynamic table can be copied only to another dynamic table"),
+        (false, Some(_)) => bail!("Static table cannot be copied into a dynamic table"),
+        (false, None) => {}
+        (true, Some(tablets)) => {
+            tablets.expect_state(&[TabletState::Unmounted], "copy into the table")?;
+            if !matches!(input.required::<String>("tablet_state")?.as_str(), "frozen" | "unmounted") {
+                bail!(
+                    "Input table has tablet state {}, and must be frozen or unmounted",
+                    input.required::<Node>("tablet_state")?
+                );
+            }
+            if !input.required::<Schema>("schema")?.is_sorted() || output.attributes.flag("append")? {
+                bail!("Remote copy of dynamic tables takes only sorted ones, and cannot append");
+            }
+        }
     }
+    Upload::lock(master, actor, output, kind, true)
 }
 
 fn check_file_paths(input: &RichPath, output: &RichPath) -> Result<()> {

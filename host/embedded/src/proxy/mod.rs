@@ -46,6 +46,7 @@ impl From<Error> for Refusal {
 type Outcome = Result<io::Result<()>, Refusal>;
 
 pub(crate) struct Proxy {
+    id: Guid,
     cluster: Arc<Cluster>,
     gate: Gate,
     /// Where heavy commands must go, if this is a control proxy.
@@ -55,7 +56,7 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub fn new(cluster: Arc<Cluster>, gate: Gate, data_proxy: Option<SocketAddr>) -> Self {
-        Self { cluster, gate, data_proxy, active_requests: AtomicUsize::new(0) }
+        Self { id: Guid::new(0), cluster, gate, data_proxy, active_requests: AtomicUsize::new(0) }
     }
 
     pub fn handle(&self, request: &Request, body: &mut dyn Read, responder: &mut Responder) -> io::Result<()> {
@@ -104,7 +105,8 @@ impl Proxy {
         let (input_encoding, (output_name, output_encoding)) = self.encodings(request)?;
         let parameters = parameters::gather(request, command, body)?;
         let format = |key| Format::new(&parameters.required(key)?);
-        let mut call = Call { cluster: &self.cluster, caller: &caller, parameters: &parameters, input: None };
+        let mut call =
+            Call { cluster: &self.cluster, proxy: self.id, caller: &caller, parameters: &parameters, input: None };
         let failed = |cause| error!("Error executing {:?}", command.name).caused_by(cause);
         let mut headers = vec![("Content-Encoding", output_name.to_owned())];
         let result = match command.handler {
@@ -116,6 +118,10 @@ impl Proxy {
                 self.cluster.with_master(|master| commands::run_light(command, master, &call))
             }
             Handler::Upload(upload) => upload(&call, Input::new(body, input_encoding)?),
+            Handler::Exchange(prepare) => {
+                let download = prepare(&call, Input::new(body, input_encoding)?).map_err(failed)?;
+                return stream(download, output_encoding, headers, request, responder);
+            }
             Handler::Download(prepare) => {
                 let download = prepare(&call).map_err(failed)?;
                 return stream(download, output_encoding, headers, request, responder);

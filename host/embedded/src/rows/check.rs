@@ -156,6 +156,10 @@ fn weight(scalar: Cell) -> usize {
     }
 }
 
+pub(crate) fn weight_of(row: &[u8]) -> usize {
+    1 + wire::pairs(row).into_iter().flatten().map(|(_, cell)| weight(cell)).sum::<usize>()
+}
+
 /// The bytes that must lead up to a column's value: `{` or `;`, the name, and `=`.
 struct Lead {
     bytes: Vec<u8>,
@@ -184,14 +188,14 @@ impl Lead {
     }
 }
 
-pub(super) struct CheckedRow {
+pub(crate) struct CheckedRow {
     /// Its size, with the `;` that ends it.
     pub length: usize,
     pub weight: usize,
     pub key_weight: usize,
 }
 
-pub(super) struct RowChecker {
+pub(crate) struct RowChecker {
     columns: Vec<(Lead, Rule)>,
     key_length: usize,
     strict: bool,

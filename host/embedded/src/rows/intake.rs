@@ -109,15 +109,7 @@ impl<'a> Intake<'a> {
                 splitter.end();
             }
             while let Some(item) = splitter.next_item()? {
-                row.clear();
-                normalizer.normalize(item, &mut row)?;
-                if let Some(fault) = self.writer.accept(&row)?.fault {
-                    return Err(normalizer.explain(&row, fault));
-                }
-                self.writer.store(&row, None)?;
-                if self.writer.is_chunk_full() {
-                    self.writer.end_chunk()?;
-                }
+                self.writer.push_item(&mut normalizer, item, &mut row)?;
             }
             if ended {
                 return Ok(());

@@ -18,29 +18,60 @@ impl Key {
         Self(values.iter().flat_map(|value| value.to_bytes(Format::Binary)).collect())
     }
 
-    /// The first `length` cells of a canonical row.
-    pub fn of_row(row: &[u8], length: usize) -> Self {
-        let mut key = Vec::new();
-        wire::pairs(row).into_iter().flatten().take(length).for_each(|(_, cell)| wire::write_cell(&mut key, cell));
-        Self(key)
+    /// Becomes the first `length` cells of a canonical row.
+    pub fn read_row(&mut self, row: &[u8], length: usize) {
+        self.0.clear();
+        wire::pairs(row).into_iter().flatten().take(length).for_each(|(_, cell)| wire::write_cell(&mut self.0, cell));
+    }
+
+    /// With a null for each key column that was added after the key was written.
+    pub fn padded(&self, length: usize) -> Self {
+        Self(
+            self.0
+                .iter()
+                .copied()
+                .chain(std::iter::repeat_n(b'#', length.saturating_sub(self.cells().count())))
+                .collect(),
+        )
     }
 
     #[inline]
-    fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
-        let mut at = 0;
-        std::iter::from_fn(move || {
-            let (cell, end) = wire::read_cell(&self.0, at)?;
-            at = end;
-            Some(cell)
-        })
+    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        cells(&self.0)
     }
 
-    fn to_node(&self) -> Node {
+    pub fn has_nan(&self) -> bool {
+        self.cells().any(|cell| matches!(cell, Cell::Double(value) if value.is_nan()))
+    }
+
+    pub fn to_node(&self) -> Node {
         Node::list(self.cells().map(|cell| {
             let mut value = Vec::new();
             wire::write_cell(&mut value, cell);
             yson::parse(value).unwrap_or_default()
         }))
+    }
+}
+
+#[inline]
+fn cells(key: &[u8]) -> impl Iterator<Item = Cell<'_>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let (cell, end) = wire::read_cell(key, at)?;
+        at = end;
+        Some(cell)
+    })
+}
+
+/// A place between keys: before all that start with `prefix`, or after them.
+pub(crate) struct Cut {
+    pub prefix: Key,
+    pub passes_prefix: bool,
+}
+
+impl Cut {
+    pub fn is_after(&self, order: &KeyOrder, key: &Key) -> bool {
+        order.compare(key, &self.prefix) < self.passes_prefix.cmp(&false)
     }
 }
 
@@ -76,7 +107,12 @@ impl KeyOrder {
     /// Compares as many cells as both keys and the table's key have.
     #[inline]
     pub fn compare(&self, a: &Key, b: &Key) -> Ordering {
-        for ((&descending, a), b) in self.descending.iter().zip(a.cells()).zip(b.cells()) {
+        self.compare_bytes(&a.0, &b.0)
+    }
+
+    #[inline]
+    pub fn compare_bytes(&self, a: &[u8], b: &[u8]) -> Ordering {
+        for ((&descending, a), b) in self.descending.iter().zip(cells(a)).zip(cells(b)) {
             match compare_cells(a, b) {
                 Ordering::Equal => {}
                 order => return if descending { order.reverse() } else { order },
@@ -99,7 +135,7 @@ impl KeyOrder {
 }
 
 #[inline]
-fn compare_cells(a: Cell, b: Cell) -> Ordering {
+pub(crate) fn compare_cells(a: Cell, b: Cell) -> Ordering {
     match (a, b) {
         (Cell::Int64(a), Cell::Int64(b)) => a.cmp(&b),
         (Cell::Uint64(a), Cell::Uint64(b)) => a.cmp(&b),

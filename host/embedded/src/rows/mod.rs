@@ -10,7 +10,9 @@ mod normalize;
 mod ranges;
 mod table_writer;
 
+pub(crate) use check::{CheckedRow, RowChecker, weight_of};
 pub(crate) use intake::Intake;
-pub(crate) use key::{Key, KeyOrder, sort_columns};
-pub(crate) use ranges::{row_ranges, slices};
+pub(crate) use key::{Cut, Key, KeyOrder, compare_cells, sort_columns};
+pub(crate) use normalize::{Absent, Normalizer, layout_of};
+pub(crate) use ranges::{key_cuts, path_ranges, row_ranges, slices};
 pub(crate) use table_writer::TableWriter;

@@ -7,7 +7,7 @@ use ytferry_model::schema::Schema;
 use ytferry_model::yson::Map;
 
 use super::check::RowChecker;
-use super::{Key, KeyOrder, sort_columns};
+use super::{Absent, Key, KeyOrder, Normalizer, layout_of, sort_columns};
 use crate::chunks::{Chunk, ChunkMeta, ChunkStore, ChunkWriter};
 use crate::error::{Result, bail};
 use crate::fields::Fields;
@@ -15,6 +15,7 @@ use crate::fields::Fields;
 const DEFAULT_ROW_WEIGHT: usize = 16 << 20;
 const DEFAULT_KEY_WEIGHT: usize = 16 << 10;
 const MAX_KEY_WEIGHT: usize = 256 << 10;
+const DEFAULT_BLOCK_BYTES: u64 = 16 << 20;
 const DEFAULT_CHUNK_BYTES: u64 = 2 << 30;
 
 /// Rows are first [accepted](Self::accept), and their bytes [stored](Self::store) later, in whatever pieces.
@@ -26,6 +27,7 @@ pub(crate) struct TableWriter<'a> {
     max_row_weight: usize,
     max_key_weight: usize,
     desired_chunk_bytes: u64,
+    block_bytes: u64,
     key: Key,
     /// The key of the table's last row so far.
     last_key: Option<Key>,
@@ -56,6 +58,7 @@ impl<'a> TableWriter<'a> {
             max_row_weight,
             max_key_weight,
             desired_chunk_bytes: config.optional("desired_chunk_size")?.unwrap_or(DEFAULT_CHUNK_BYTES),
+            block_bytes: config.optional("block_size")?.unwrap_or(DEFAULT_BLOCK_BYTES),
             key: Key::default(),
             last_key,
             open: None,
@@ -96,6 +99,7 @@ impl<'a> TableWriter<'a> {
             meta.rows += 1;
             meta.data_weight += row.weight as u64;
             meta.decoded_bytes += row.length as u64;
+            meta.largest_block = meta.largest_block.max(meta.data_weight.min(self.block_bytes)).max(row.weight as u64);
             at += row.length;
         }
         Ok(Accepted { bytes: at, fault: None })
@@ -104,6 +108,27 @@ impl<'a> TableWriter<'a> {
     /// Stores the next bytes of accepted rows, as `frame` if that is how they came.
     pub(super) fn store(&mut self, decoded: &[u8], frame: Option<&[u8]>) -> Result<()> {
         self.open.as_mut().map_or(Ok(()), |(writer, _)| Ok(writer.write(decoded, frame)?))
+    }
+
+    /// Accepts and stores one row with its `;`, or gives the place where the checker stopped.
+    pub fn push(&mut self, row: &[u8]) -> Result<Option<usize>> {
+        let fault = self.accept(row)?.fault;
+        if fault.is_none() {
+            self.store(row, None)?;
+            if self.is_chunk_full() {
+                self.end_chunk()?;
+            }
+        }
+        Ok(fault)
+    }
+
+    /// Writes a row in any spelling. `row` is room for its canonical form.
+    pub fn push_item(&mut self, normalizer: &mut Normalizer, item: &[u8], row: &mut Vec<u8>) -> Result<()> {
+        row.clear();
+        if normalizer.read(item)? {
+            normalizer.assemble(Absent::Null, row)?;
+        }
+        self.push(row)?.map_or(Ok(()), |fault| Err(normalizer.explain(row, fault)))
     }
 
     pub(super) fn is_chunk_full(&self) -> bool {
@@ -117,6 +142,7 @@ impl<'a> TableWriter<'a> {
                 sort_columns: sort_columns(self.schema),
                 unique_keys: self.schema.unique_keys,
                 last_key: self.last_key.clone().unwrap_or_default(),
+                layout: layout_of(self.schema),
                 ..meta
             })?);
         }
@@ -128,7 +154,7 @@ impl<'a> TableWriter<'a> {
         metas.map(|meta| meta.rows).sum()
     }
 
-    pub(super) fn finish(mut self) -> Result<Vec<Arc<Chunk>>> {
+    pub fn finish(mut self) -> Result<Vec<Arc<Chunk>>> {
         self.end_chunk()?;
         Ok(self.chunks)
     }
