@@ -26,7 +26,7 @@ fn start(client: &Client, overrides: &str) -> String {
 }
 
 /// The final state, and the result as text.
-fn wait(client: &Client, operation: &str) -> (String, String) {
+pub fn wait(client: &Client, operation: &str) -> (String, String) {
     let state = || client.query("get_operation", operation).field("state").as_str().unwrap().to_owned();
     eventually("the operation ends", || ["completed", "failed", "aborted"].contains(&state().as_str()));
     (state(), client.query("get_operation", operation).field("result").to_string())
