@@ -6,7 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, Field};
-use ytferry_rows::write_cell;
+use ytferry_rows::{Pending, write_cell};
+use ytferry_sdk::model::MAX_ROW_BYTES;
 use ytferry_sdk::schema::cell::{Respeller, Spelling};
 use ytferry_sdk::{
     BATCH_BYTES, Batch, Bitmap, Cell, Column, Fault, Kind, Primitive, Result, Schema, Strings, Type, Values,
@@ -42,7 +43,10 @@ impl Importer {
         let Some((records, step)) = self.waiting.take() else { return Ok(None) };
         let rows = step.min(records.num_rows());
         self.waiting = (rows < records.num_rows()).then(|| (records.slice(rows, records.num_rows() - rows), step));
-        let batch = self.import(&records.slice(0, rows)).map_err(|mut fault| match fault.row.take() {
+        let batch = self.import(&records.slice(0, rows)).and_then(check_row_sizes).map_err(|mut fault| match fault
+            .row
+            .take()
+        {
             Some(row) => fault.at(format_args!("row {}", self.rows_before + u64::from(row) + 1)),
             None => fault,
         })?;
@@ -103,6 +107,18 @@ impl Importer {
         }
         Ok(maps)
     }
+}
+
+fn check_row_sizes(batch: Batch) -> Result<Batch> {
+    for row in (0..batch.rows).take_while(|_| batch.byte_size() > MAX_ROW_BYTES) {
+        let lengths = batch.columns.iter().map(|column| match column.get(row) {
+            Cell::String(bytes) | Cell::Yson(bytes) => bytes.len(),
+            _ => 8,
+        });
+        let other = batch.other.as_ref().map_or(0, |other| other.get(row).len());
+        Pending::check_size(lengths.sum::<usize>() + other).map_err(|fault| fault.in_row(row))?;
+    }
+    Ok(batch)
 }
 
 fn all_null(ty: &Type, rows: usize) -> Column {

@@ -141,7 +141,8 @@ fn end_record(out: &mut Vec<u8>) {
 impl Encoder for CsvEncoder {
     fn encode(&mut self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
         if batch.rows == 0 {
-            return Ok(());
+            // Without rows, only a header that does not depend on them can be written.
+            return if self.schema.strict || self.options.columns.is_some() { self.start(batch, out) } else { Ok(()) };
         }
         self.start(batch, out)?;
         let Some((selection, forms)) = self.columns.as_ref().filter(|(_, forms)| !forms.is_empty()) else {

@@ -1,6 +1,6 @@
 //! What a sample of a column's values says about its type and its author's habits.
 
-use ytferry_rows::text::{DateOrder, DecimalMark, Habits, Moment, Numeral, read_special};
+use ytferry_rows::text::{DateOrder, DecimalMark, Habits, Moment, Numeral, is_code, read_special};
 use ytferry_sdk::Primitive;
 
 use crate::Options;
@@ -37,6 +37,7 @@ pub(crate) struct Evidence {
     past_int64: bool,
     has_time: bool,
     is_wide: bool,
+    has_codes: bool,
     marks: Votes,
     orders: Votes,
     habits: Habits,
@@ -50,6 +51,7 @@ impl Evidence {
     }
 
     fn see(&mut self, text: &[u8]) {
+        self.has_codes |= is_code(text);
         if self.text || text.is_empty() {
             return;
         }
@@ -59,7 +61,7 @@ impl Evidence {
             for (fraction, numeral) in self.fraction.iter_mut().zip(&numerals) {
                 *fraction |= numeral.as_ref().is_some_and(|it| it.fraction_digits.is_some() || it.exponent.is_some());
             }
-            return self.see_number(text, numeral);
+            return self.see_number(numeral);
         }
         match [DateOrder::Dmy, DateOrder::Mdy].map(|order| Moment::parse(text, Some(order)).and_then(Result::ok)) {
             [day_first @ Some(moment), month_first] | [day_first @ None, month_first @ Some(moment)] => {
@@ -74,13 +76,13 @@ impl Evidence {
         }
     }
 
-    fn see_number(&mut self, text: &[u8], numeral: &Numeral) {
+    fn see_number(&mut self, numeral: &Numeral) {
         self.number = true;
         self.negative |= numeral.negative;
         let whole_digits = numeral.digits.len() - numeral.fraction_digits.unwrap_or(0);
         let is_whole = numeral.fraction_digits.is_none() && numeral.exponent.is_none();
         // Codes and phone numbers, which would lose their zeros or their sign.
-        self.text |= whole_digits > 1 && numeral.digits[0] == b'0' || is_whole && text.starts_with(b"+");
+        self.text |= whole_digits > 1 && numeral.digits[0] == b'0' || self.has_codes;
         if is_whole {
             let value = numeral.to_integer().unwrap_or(i128::MAX);
             self.past_doubles |= value.abs() > 1 << 53;
@@ -163,6 +165,8 @@ pub(crate) fn gather(
         column.habits = Habits {
             decimal_mark: options.decimal_separator.or(column.marks.winner(both_marks)).or(usual_mark),
             date_order: options.date_order.or(column.orders.winner(both_orders)).or(orders.winner(both_orders)),
+            // Inference would have made this column text, so if it is one of numbers, somebody has said so.
+            leading_zeros: options.leading_zeros || column.has_codes,
         };
     }
     columns

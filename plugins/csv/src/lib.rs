@@ -36,6 +36,7 @@ struct Options {
     keep_blank_rows: bool,
     decimal_separator: Option<DecimalMark>,
     date_order: Option<DateOrder>,
+    leading_zeros: bool,
     time_mode: Option<Mode>,
     uuid_mode: Option<UuidMode>,
     /// The delimiter of the format's name, which a file may contradict.
@@ -76,6 +77,7 @@ impl Codec for Csv {
                     .option("keep_blank_rows", "a row of only delimiters is a row of nulls")
                     .option("decimal_separator", "\".\" or \",\", for reading")
                     .option("date_order", "dmy or mdy, for dates such as 01/02/2024")
+                    .option("leading_zeros", "read 007 and +7 into a column of numbers, wherever they stand")
                     .option("time_mode", "text (default) or binary")
                     .option("uuid_mode", "text (default), text_yt or text_yql")
             })

@@ -111,7 +111,12 @@ impl RowReader {
     fn retry(&mut self, input: &[u8], has_ended: bool, is_line: bool) -> Result<Outcome> {
         let mut values = serde_json::Deserializer::from_slice(input).into_iter::<IgnoredAny>();
         let length = match values.next() {
-            Some(Err(error)) if error.is_eof() && !has_ended => return Ok(Outcome::Unfinished),
+            // serde_json calls a number invalid if it stops after its sign, point or `e`.
+            Some(Err(error))
+                if !has_ended && (error.is_eof() || matches!(input, [.., b'-' | b'+' | b'.' | b'e' | b'E'])) =>
+            {
+                return Ok(Outcome::Unfinished);
+            }
             Some(Err(error)) => return broken_line(input, &error, has_ended, is_line),
             _ if values.byte_offset() == input.len() && !has_ended && input[0] != b'{' => {
                 return Ok(Outcome::Unfinished);

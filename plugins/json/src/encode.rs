@@ -219,9 +219,16 @@ impl Writer {
         if open == b'<' {
             out.extend_from_slice(b"{\"$attributes\":");
             let value = self.pairs(node, start, out)?;
+            let key = out.len() + 1;
             out.extend_from_slice(b",\"$value\":");
+            let inner = out.len();
             let end = self.node(shape, node, value, out)?;
-            out.push(b'}');
+            // A scalar that states its type does so in the same object.
+            if out[inner] == b'{' && node[value] != b'{' {
+                out.drain(key..=inner);
+            } else {
+                out.push(b'}');
+            }
             return Ok(end);
         } else if open == b'{' {
             return Ok(self.pairs(node, start, out)? + 1);

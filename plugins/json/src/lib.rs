@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use ytferry_rows::text::{DateOrder, Mode, Modes, UuidMode};
-use ytferry_rows::{Inference, Source, lines};
+use ytferry_rows::{Source, lines};
 use ytferry_sdk::{Codec, Decoder, Description, Encoder, Format, Input, Part, Result, Schema, Split};
 
 pub struct Json;
@@ -53,6 +53,7 @@ struct Options {
     decimal_mode: Option<Mode>,
     uuid_mode: Option<UuidMode>,
     date_order: Option<DateOrder>,
+    leading_zeros: bool,
 }
 
 impl Options {
@@ -93,7 +94,8 @@ impl Codec for Json {
                 .option("time_mode", "text (default) or binary")
                 .option("decimal_mode", "text (default) or binary")
                 .option("uuid_mode", "text (default), text_yt, text_yql or binary")
-                .option("date_order", "dmy or mdy, for dates such as 01/02/2024"),
+                .option("date_order", "dmy or mdy, for dates such as 01/02/2024")
+                .option("leading_zeros", "read \"007\" and \"+7\" into a column of numbers"),
         ]
     }
 
@@ -110,18 +112,7 @@ impl Codec for Json {
         let options: Options = format.options()?;
         let source =
             if options.annotate_with_types || options.annotate_ambiguous { Source::Yson } else { Source::Json };
-        let (head, is_whole) = lines::sample(&*input, lines::SAMPLE_BYTES)?;
-        let mut decoder = decode::JsonDecoder::new(options, &Schema::schemaless(), 1);
-        let (mut inference, mut rows) = (Inference::default(), 0);
-        decoder.push(head)?;
-        if is_whole {
-            decoder.finish()?;
-        }
-        while let Some(decoded) = decoder.next_batch()? {
-            inference.see(&decoded.batch);
-            rows += decoded.batch.rows;
-        }
-        Ok(if rows == 0 { Schema::schemaless() } else { inference.schema(source) })
+        ytferry_rows::infer_schema(decode::JsonDecoder::new(options, &Schema::schemaless(), 1), &*input, source)
     }
 
     fn splits(&self, _: &Format, input: Arc<dyn Input>, target_bytes: u64) -> Result<Vec<Split>> {

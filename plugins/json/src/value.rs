@@ -61,7 +61,8 @@ impl Context {
     }
 
     fn read_text<T>(&self, form: &Form, text: &[u8], take: impl FnOnce(Cell<'_>) -> Result<T>) -> Result<T> {
-        let habits = Habits { date_order: self.options.date_order, ..Habits::default() };
+        let Options { date_order, leading_zeros, .. } = self.options;
+        let habits = Habits { date_order, leading_zeros, ..Habits::default() };
         take(form.read(text, habits, &mut self.scratch.borrow_mut())?)
     }
 

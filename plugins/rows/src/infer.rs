@@ -1,9 +1,9 @@
 //! Finds a schema for rows that were decoded without one.
 
 use ytferry_sdk::schema::{Column, Member};
-use ytferry_sdk::{Batch, Cell, Primitive, Schema, Type, wire};
+use ytferry_sdk::{Cell, Decoder, Input, Primitive, Result, Schema, Type, wire};
 
-use crate::NameMap;
+use crate::{NameMap, lines};
 
 /// Past this, a map's keys are taken for data and not for the names of members.
 const MOST_MEMBERS: usize = 200;
@@ -125,20 +125,20 @@ impl Guess {
     }
 }
 
-/// The narrowest optional types that hold the undeclared columns of the batches that it has seen.
-#[derive(Default)]
-pub struct Inference(Fields);
-
-impl Inference {
-    pub fn see(&mut self, batch: &Batch) {
-        batch.other.iter().flat_map(|other| other.iter()).for_each(|map| self.0.see(map, 0));
+/// The narrowest optional types that hold the rows at the head of `input`, which `decoder` reads without a schema.
+///
+/// The schema is strict. There is none at all if there are no columns, or too many, or names that it does not allow.
+pub fn infer_schema(mut decoder: impl Decoder, input: &dyn Input, source: Source) -> Result<Schema> {
+    let (head, is_whole) = lines::sample(input, lines::SAMPLE_BYTES)?;
+    decoder.push(head)?;
+    if is_whole {
+        decoder.finish()?;
     }
-
-    /// A strict schema; or none at all, if the columns are too many or have names that a schema does not allow.
-    pub fn schema(&self, source: Source) -> Schema {
-        let columns = self.0.in_order.iter().map(|(name, guess)| Column::new(name.clone(), guess.to_type(source)));
-        Some(Schema::strict(columns.collect()))
-            .filter(|schema| schema.validate().is_ok())
-            .unwrap_or_else(Schema::schemaless)
+    let mut fields = Fields::default();
+    while let Some(decoded) = decoder.next_batch()? {
+        decoded.batch.other.iter().flat_map(|other| other.iter()).for_each(|map| fields.see(map, 0));
     }
+    let columns = fields.in_order.iter().map(|(name, guess)| Column::new(name.clone(), guess.to_type(source)));
+    let schema = Schema::strict(columns.collect());
+    Ok(if !schema.columns.is_empty() && schema.validate().is_ok() { schema } else { Schema::schemaless() })
 }

@@ -4,15 +4,21 @@
 //! and [`lines`] samples and cuts files of lines.
 
 mod builder;
+mod cells;
 mod infer;
 pub mod lines;
+mod names;
 mod pending;
+mod presence;
 mod selection;
 pub mod text;
 
-pub use builder::{Rows, same_name};
-pub use infer::{Inference, Source};
+pub use builder::Rows;
+pub use cells::{Cells, Lane};
+pub use infer::{Source, infer_schema};
+pub use names::same_name;
 pub use pending::Pending;
+pub use presence::Presence;
 pub use selection::Selection;
 use ytferry_sdk::{Cell, wire};
 
@@ -44,14 +50,37 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
-/// [`wire::write_cell`](ytferry_sdk::wire::write_cell) with [`append`] for short strings.
+/// A marker and a varint at the start of a block, and their length. It has no loop, which is dear in WebAssembly.
+#[inline(always)]
+pub fn marked_varint(marker: u8, value: u64) -> ([u8; 16], usize) {
+    const CONTINUES: u64 = 0x8080_8080_8080_8080;
+    let septets = (value & 0x0FFF_FFFF) | (value & 0x00FF_FFFF_F000_0000) << 4;
+    let septets = (septets & 0x0000_3FFF_0000_3FFF) | (septets & 0x0FFF_C000_0FFF_C000) << 2;
+    let septets = (septets & 0x007F_007F_007F_007F) | (septets & 0x3F80_3F80_3F80_3F80) << 1;
+    let (low, high, length) = if value >> 56 == 0 {
+        let last = (septets | 1).ilog2() / 8;
+        (septets | CONTINUES & ((1 << (8 * last)) - 1), 0, last as usize + 1)
+    } else {
+        // The top bit of the ninth byte is bit 63 of the value, and just then a tenth byte follows.
+        (septets | CONTINUES, value >> 56 | 1 << 8, 9 + (value >> 63) as usize)
+    };
+    ((u128::from(marker) | u128::from(low) << 8 | u128::from(high) << 72).to_le_bytes(), 1 + length)
+}
+
+/// [`wire::write_cell`](ytferry_sdk::wire::write_cell) with copies of fixed size.
 #[inline(always)]
 pub fn write_cell(out: &mut Vec<u8>, cell: Cell<'_>) {
-    match cell {
+    let (marker, value) = match cell {
         Cell::String(short) if short.len() < 64 => {
             out.extend_from_slice(&[wire::STRING, 2 * short.len() as u8]);
-            append(out, short);
+            return append(out, short);
         }
-        _ => wire::write_cell(out, cell),
-    }
+        Cell::Yson(node) => return append(out, node),
+        Cell::Int64(value) => (wire::INT64, wire::zigzag(value)),
+        Cell::Uint64(value) => (wire::UINT64, value),
+        _ => return wire::write_cell(out, cell),
+    };
+    let (block, length) = marked_varint(marker, value);
+    out.extend_from_slice(&block);
+    out.truncate(out.len() - block.len() + length);
 }

@@ -1,8 +1,9 @@
+use ytferry_rows::Presence;
 use ytferry_sdk::schema::cell::{Respeller, Spelling};
 use ytferry_sdk::{Batch, Cell, Encoder, Fault, Format, Result, Schema, wire};
 
-use crate::layout::Layout;
 use crate::plan::{Field, Plan, Step};
+use crate::writer::{close_size, open_size, write_field, write_quickly};
 
 pub struct SkiffEncoder {
     plan: Plan,
@@ -33,22 +34,29 @@ impl SkiffEncoder {
         spare.left_over.clear();
         selection.sort_other(batch, row, &mut spare.cells, |name, cell| spare.left_over.push((name, cell)));
         let cell_of = |field: &Field| selection.cell(batch, row, field.index, &spare.cells);
-        let in_column = |fault: Fault, field: &Field| fault.in_column(&selection.names[field.index]);
+        let write_slowly = |field: &Field, out: &mut Vec<u8>| {
+            write_field(field, cell_of(field), out).map_err(|fault| fault.in_column(&selection.names[field.index]))
+        };
         let mut size_at = None;
         out.extend_from_slice(&[0, 0]);
         for step in &self.plan.steps {
             match step {
-                Step::Dense(field) => {
-                    write_cell(&field.layout, cell_of(field), out).map_err(|it| in_column(it, field))?
-                }
-                Step::Sparse(fields) => {
-                    for (tag, field) in (0_u16..).zip(fields) {
-                        let cell = cell_of(field);
-                        if !matches!(cell, Cell::Null) {
-                            out.extend_from_slice(&tag.to_le_bytes());
-                            write_cell(&field.layout, cell, out).map_err(|fault| in_column(fault, field))?;
+                Step::Dense(fields) => {
+                    for field in fields {
+                        if write_quickly(field, batch, row, out).is_none() {
+                            write_slowly(field, out)?;
                         }
                     }
+                }
+                Step::Sparse(fields) => {
+                    spare.sparse.for_each(row, |tag| {
+                        let field = &fields[tag];
+                        if field.column.is_none() && matches!(cell_of(field), Cell::Null) {
+                            return Ok(());
+                        }
+                        out.extend_from_slice(&(tag as u16).to_le_bytes());
+                        write_quickly(field, batch, row, out).map_or_else(|| write_slowly(field, out), Ok)
+                    })?;
                     out.extend_from_slice(&[0xFF, 0xFF]);
                 }
                 Step::Other => self.write_other(batch, row, &spare.left_over, out)?,
@@ -96,16 +104,19 @@ impl SkiffEncoder {
 }
 
 /// Room that one row after another uses.
-#[derive(Default)]
 struct Spare<'a> {
+    sparse: Presence,
     cells: Vec<Cell<'a>>,
     left_over: Vec<(&'a [u8], Cell<'a>)>,
 }
 
 impl Encoder for SkiffEncoder {
     fn encode(&mut self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
-        out.reserve(batch.byte_size());
-        let mut spare = Spare::default();
+        out.reserve(batch.byte_size() + batch.rows * (2 + batch.columns.len()) + 64);
+        let sparse =
+            self.plan.steps.iter().find_map(|step| if let Step::Sparse(all) = step { Some(&all[..]) } else { None });
+        let columns = sparse.unwrap_or_default().iter().map(|field| field.column.map(|index| &batch.columns[index]));
+        let mut spare = Spare { sparse: Presence::new(columns, batch.rows), cells: Vec::new(), left_over: Vec::new() };
         for row in 0..batch.rows {
             self.write_row(batch, row, &mut spare, out).map_err(|fault| fault.in_row(row))?;
             (self.row_index, self.has_jumped) = (self.row_index + 1, false);
@@ -116,113 +127,4 @@ impl Encoder for SkiffEncoder {
 
 fn undescribed(column: &[u8], fault: fn(&'static str) -> Fault) -> Fault {
     fault("the Skiff schema does not describe it, and has no $other_columns").in_column(column)
-}
-
-/// Leaves room for the size of what follows.
-#[inline]
-fn open_size(out: &mut Vec<u8>) -> usize {
-    out.extend_from_slice(&[0; 4]);
-    out.len()
-}
-
-#[inline]
-fn close_size(out: &mut [u8], start: usize) {
-    let size = (out.len() - start) as u32;
-    out[start - 4..start].copy_from_slice(&size.to_le_bytes());
-}
-
-#[inline(always)]
-fn write_fixed(value: u64, width: usize, out: &mut Vec<u8>) {
-    out.extend_from_slice(&value.to_le_bytes());
-    out.truncate(out.len() - 8 + width);
-}
-
-#[cold]
-fn misfit(cell: Cell<'_>) -> Fault {
-    Fault::data(format!("the column's wire type cannot hold this {}", cell.kind_name())).with_value(cell)
-}
-
-#[inline(always)]
-fn write_cell(mut layout: &Layout, cell: Cell<'_>, out: &mut Vec<u8>) -> Result<()> {
-    if let Layout::Optional { item, wrapped: false } = layout {
-        out.push(u8::from(!matches!(cell, Cell::Null)));
-        layout = if matches!(cell, Cell::Null) { &Layout::Nothing } else { item };
-    }
-    match (layout, cell) {
-        (&Layout::Signed { width, min, max }, Cell::Int64(value)) if (min..=max).contains(&value) => {
-            write_fixed(value as u64, width, out);
-        }
-        (&Layout::Unsigned { width, max }, Cell::Uint64(value)) if value <= max => write_fixed(value, width, out),
-        (Layout::Double(_), Cell::Double(value)) => out.extend_from_slice(&value.to_le_bytes()),
-        (Layout::Boolean, Cell::Boolean(value)) => out.push(value.into()),
-        (Layout::String(_), Cell::String(bytes)) => {
-            out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-            ytferry_rows::append(out, bytes);
-        }
-        (Layout::Nothing, Cell::Null) => {}
-        _ => return write_uncommon(layout, cell, out),
-    }
-    Ok(())
-}
-
-fn write_uncommon(layout: &Layout, cell: Cell<'_>, out: &mut Vec<u8>) -> Result<()> {
-    match (layout, cell) {
-        (Layout::Yson(_), cell) => {
-            let size_at = open_size(out);
-            wire::write_cell(out, cell);
-            close_size(out, size_at);
-        }
-        (Layout::Reversed { width, precision }, Cell::String(bytes)) if bytes.len() == *width => {
-            out.extend(bytes.iter().rev());
-            if let (Some(top), Some(_)) = (out.last_mut(), precision) {
-                *top ^= 0x80;
-            }
-        }
-        (Layout::Optional { .. }, Cell::Null) => out.push(0),
-        (_, Cell::Yson(node)) => drop(write_node(layout, node, 0, out).ok_or_else(|| misfit(cell.unwrapped()))?),
-        _ => return Err(misfit(cell)),
-    }
-    Ok(())
-}
-
-/// Writes the value that stands at `at`, and gives the position after it; `None` if it does not fit the layout.
-#[inline(always)]
-fn write_node(layout: &Layout, node: &[u8], at: usize, out: &mut Vec<u8>) -> Option<usize> {
-    match wire::read_scalar(node, at) {
-        Some((cell, end)) => write_cell(layout, cell, out).ok().map(|()| end),
-        None => write_composite(layout, node, at, out),
-    }
-}
-
-fn write_composite(layout: &Layout, node: &[u8], start: usize, out: &mut Vec<u8>) -> Option<usize> {
-    let item = |layout, at, out: &mut Vec<u8>| wire::expect(node, write_node(layout, node, at, out)?, b';');
-    let mut at = wire::expect(node, start, b'[');
-    match layout {
-        Layout::Yson(_) => {
-            let end = wire::skip(node, start)?;
-            return write_uncommon(layout, Cell::Yson(&node[start..end]), out).ok().map(|()| end);
-        }
-        Layout::Optional { item: inner, wrapped } => {
-            out.push(1);
-            if !wrapped {
-                return write_composite(inner, node, start, out);
-            }
-            at = item(inner, at?, out);
-        }
-        Layout::List(inner) => {
-            while *node.get(at?)? != b']' {
-                out.push(0);
-                at = item(inner, at?, out);
-            }
-            out.push(0xFF);
-        }
-        Layout::Tuple(items) => at = items.iter().try_fold(at?, |at, inner| item(inner, at, out)),
-        Layout::Variant { tag_width, alternatives } => {
-            let (Cell::Int64(tag), end) = wire::read_scalar(node, at?)? else { return None };
-            write_fixed(tag as u64, *tag_width, out);
-            at = item(alternatives.get(usize::try_from(tag).ok()?)?, end + 1, out);
-        }
-        _ => return None,
-    }
-    wire::expect(node, at?, b']')
 }

@@ -7,7 +7,9 @@ mod decode;
 mod encode;
 mod layout;
 mod plan;
+mod reader;
 mod schema;
+mod writer;
 
 use std::sync::Arc;
 

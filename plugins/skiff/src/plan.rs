@@ -12,12 +12,14 @@ pub(crate) struct Field {
     pub index: usize,
     /// Its place in the table's schema.
     pub column: Option<usize>,
+    /// A byte before the value says whether there is one.
+    pub is_optional: bool,
     pub layout: Layout,
 }
 
-/// One child of the root.
+/// A child of the root, or a run of plain columns.
 pub(crate) enum Step {
-    Dense(Field),
+    Dense(Vec<Field>),
     Sparse(Vec<Field>),
     Other,
     KeySwitch,
@@ -67,7 +69,10 @@ impl Plan {
             let column = selection.declared[index];
             let ty = column.map_or_else(|| wire.to_type(), |at| schema.columns[at].ty.clone());
             let layout = if is_sparse { Layout::of_sparse_column(&ty, wire) } else { Layout::of_column(&ty, wire) };
-            Ok(Field { index, column, layout: layout.map_err(|fault| fault.in_column(&wire.name))? })
+            Ok(match layout.map_err(|fault| fault.in_column(&wire.name))? {
+                Layout::Optional { item, wrapped: false } => Field { index, column, is_optional: true, layout: *item },
+                layout => Field { index, column, is_optional: false, layout },
+            })
         };
         let mut steps = Vec::new();
         for (position, child) in root.children.iter().enumerate() {
@@ -76,7 +81,7 @@ impl Plan {
             let needs = |holds: bool, what: &str| {
                 if holds { Ok(()) } else { Err(Fault::options(format!("{} must be {what}", child.name))) }
             };
-            steps.push(match str::from_utf8(&child.name).unwrap_or_default() {
+            let step = match str::from_utf8(&child.name).unwrap_or_default() {
                 OTHER_COLUMNS => {
                     needs(child.ty == WireType::Yson32 && later.is_empty(), "a yson32, and last")?;
                     Step::Other
@@ -99,8 +104,12 @@ impl Plan {
                     needs(child.ty == WireType::Variant(1) && is_index, "a variant8 of nothing and int64")?;
                     Step::Index { of_row: name == "$row_index", tags: child.children.len() as u8 }
                 }
-                _ => Step::Dense(field(child, false)?),
-            });
+                _ => Step::Dense(vec![field(child, false)?]),
+            };
+            match (steps.last_mut(), step) {
+                (Some(Step::Dense(run)), Step::Dense(next)) => run.extend(next),
+                (_, step) => steps.push(step),
+            }
         }
         Ok(Self { steps, selection, unnamed })
     }

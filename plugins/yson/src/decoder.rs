@@ -1,149 +1,125 @@
 //! Cuts a stream into rows and batches.
 
+use ytferry_rows::lines::count_newlines;
+use ytferry_rows::{Pending, Rows};
 use ytferry_sdk::model::MAX_ROW_BYTES;
 use ytferry_sdk::yson::{Kind, Lexer, Parser, SyntaxError, Token};
-use ytferry_sdk::{BATCH_BYTES, Batch, Decoded, Decoder, Fault, Reject, Result, Schema, Values, wire};
+use ytferry_sdk::{Decoded, Decoder, Fault, Result, Schema, wire};
 
 use crate::binary_rows::BinaryRows;
 use crate::general_rows::{self, Item};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// The start of a row, or the white space before it.
-#[derive(Clone, Copy)]
-struct Cursor {
-    at: usize,
-    /// Counted in text only.
-    line: u64,
-}
-
 pub struct YsonDecoder {
-    schema: Schema,
     binary_rows: BinaryRows,
-    batch: Batch,
-    rejects: Vec<Reject>,
-    max_rows: usize,
-    buffer: Vec<u8>,
-    /// How much of the stream lies before `buffer`.
-    dropped: u64,
-    cursor: Cursor,
-    /// How many bytes must be waiting before an unfinished row is tried again.
-    wanted: usize,
-    finished: bool,
+    rows: Rows,
+    pending: Pending,
+    /// How much of the pending input is in the batch. It stays pending until the batch has been checked.
+    at: usize,
+    /// The line at `at`, counted in text only.
+    line: u64,
+    scratch: Vec<u8>,
 }
 
 impl YsonDecoder {
     pub fn new(schema: &Schema) -> Self {
-        Self {
-            schema: schema.clone(),
-            binary_rows: BinaryRows::new(schema),
-            batch: Batch::new(schema),
-            rejects: Vec::new(),
-            max_rows: Batch::max_rows(schema),
-            buffer: Vec::new(),
-            dropped: 0,
-            cursor: Cursor { at: 0, line: 1 },
-            wanted: 0,
-            finished: false,
-        }
+        let (binary_rows, rows) = (BinaryRows::new(schema), Rows::new(schema));
+        Self { binary_rows, rows, pending: Pending::default(), at: 0, line: 1, scratch: Vec::new() }
     }
 
-    /// Reads rows until the batch is full or the buffer has no whole row left.
-    fn fill(&mut self, use_fast_path: bool) -> Result<()> {
-        // What one push brought is better taken whole than with a sliver left over.
-        let end = self.buffer.len().min(self.cursor.at + BATCH_BYTES + BATCH_BYTES / 4);
-        while self.cursor.at < end && self.batch.rows + self.rejects.len() < self.max_rows {
-            if use_fast_path && matches!(self.buffer[self.cursor.at..], [b'{', wire::STRING, ..]) {
-                if let Some(next) = self.binary_rows.read(&mut self.batch, &self.buffer, self.cursor.at) {
-                    self.cursor.at = next;
-                    self.batch.rows += 1;
-                    continue;
-                }
-                self.batch.abandon_row();
+    /// Reads rows until the batch is full. Gives false if it stops at an unfinished row.
+    fn fill(&mut self, use_fast_path: bool) -> Result<bool> {
+        loop {
+            let (input, mut at) = (self.pending.rest(), self.at);
+            while use_fast_path && matches!(input[at..], [b'{', wire::STRING | b'}', ..]) && !self.rows.is_full() {
+                // A row past the limit is cut short here, and so left to `step`.
+                let allowed = &input[..input.len().min(at + MAX_ROW_BYTES)];
+                let Some(next) = self.binary_rows.read(&mut self.rows, allowed, at) else {
+                    self.rows.abandon_row();
+                    break;
+                };
+                at = next;
             }
-            if !self.step()? {
-                break;
+            self.at = at;
+            if at == input.len() || self.rows.is_full() {
+                return Ok(true);
+            } else if !self.step()? {
+                return Ok(false);
             }
         }
-        Ok(())
     }
 
     /// Steps over white space, or one item and its `;`. Gives false if more input is needed first.
     #[inline(never)]
     fn step(&mut self) -> Result<bool> {
-        let rest = &self.buffer[self.cursor.at..];
+        let (rest, has_ended) = (&self.pending.rest()[self.at..], self.pending.has_ended());
         let blank = rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t'..=b'\r')).count();
         if blank > 0 {
             return Ok(self.advance(blank));
         }
-        if self.dropped == 0 && self.cursor.at == 0 {
+        if self.pending.offset() == 0 && self.at == 0 {
             if rest.starts_with(BYTE_ORDER_MARK) {
                 return Ok(self.advance(BYTE_ORDER_MARK.len()));
-            } else if BYTE_ORDER_MARK.starts_with(rest) && !self.finished {
+            } else if BYTE_ORDER_MARK.starts_with(rest) && !has_ended {
                 return Ok(false);
             }
         }
         let mut parser = Parser::new(rest, Kind::ListFragment);
-        let item = general_rows::read(&mut parser, &self.schema, &self.binary_rows, &mut self.batch);
+        let item = general_rows::read(&mut parser, &mut self.rows, &mut self.scratch);
         let item_end = if item.is_ok() { Ok(parser.position()) } else { item_end(rest) };
-        let ends = item_end.and_then(|end| Ok((end, separator_end(rest, end, self.finished)?)));
-        if item.is_err() || ends.is_err() {
-            self.batch.abandon_row();
-        }
-        let (end, next) = match ends {
+        let (end, next) = match item_end.and_then(|end| Ok((end, separator_end(rest, end, has_ended)?))) {
             Ok(ends) => ends,
-            Err(error) => return self.wait_or_fail(&error).map(|()| false),
-        };
-        match item {
-            Ok(Item::Row) => self.batch.rows += 1,
-            Ok(Item::Control) => {}
-            Err(fault) => {
-                let fault = fault.in_row(self.batch.rows).at(self.place(0));
-                self.rejects.push(Reject { fault, raw: rest[..end].to_vec() });
+            Err(error) => {
+                self.rows.abandon_row();
+                return self.wait_or_fail(&error).map(|()| false);
             }
+        };
+        if let Err(fault) = Pending::check_size(end) {
+            self.rows.abandon_row();
+            return Err(fault.at(self.place(0)));
+        }
+        let stored = match item {
+            Ok(Item::Row) => self.rows.end_row(next),
+            other => other.map(drop),
+        };
+        if let Err(fault) = stored {
+            self.rows.reject(fault.at(self.place(0)), &rest[..end]);
         }
         Ok(self.advance(next))
     }
 
     fn advance(&mut self, length: usize) -> bool {
-        self.cursor.line = self.line(length);
-        self.cursor.at += length;
+        self.line = self.line(length);
+        self.at += length;
         true
     }
 
     fn line(&self, offset: usize) -> u64 {
-        self.cursor.line + memchr::memchr_iter(b'\n', &self.buffer[self.cursor.at..][..offset]).count() as u64
+        self.line + count_newlines(&self.pending.rest()[self.at..][..offset])
     }
 
-    /// Names the place `offset` bytes after the cursor.
+    /// Names the place `offset` bytes after the start of the row.
     fn place(&self, offset: usize) -> String {
-        match self.buffer[self.cursor.at..] {
-            [b'{', wire::STRING, ..] => format!("byte {}", self.dropped + (self.cursor.at + offset) as u64),
+        match self.pending.rest()[self.at..] {
+            [b'{', wire::STRING, ..] => format!("byte {}", self.pending.offset() + (self.at + offset) as u64),
             _ => format!("line {}", self.line(offset)),
         }
     }
 
-    fn wait_or_fail(&mut self, error: &SyntaxError) -> Result<()> {
-        let rest = &self.buffer[self.cursor.at..];
+    fn wait_or_fail(&self, error: &SyntaxError) -> Result<()> {
+        let rest = &self.pending.rest()[self.at..];
         // `%tr` is no YSON, but the next push may make it `%true`.
         let cut = error.truncated || Lexer::resume(rest, error.offset, true).next_token().is_err_and(|e| e.truncated);
         let claimed = wire::expect(rest, error.offset, wire::STRING).and_then(|at| wire::read_varint(rest, at));
-        if cut && (rest.len() > MAX_ROW_BYTES || claimed.is_some_and(|(length, _)| length / 2 > MAX_ROW_BYTES as u64)) {
-            return Err(Fault::data("a row is larger than 128 MiB").at(self.place(0)));
+        if let Some((length, _)) = claimed.filter(|_| cut) {
+            Pending::check_size((length / 2).try_into().unwrap_or(usize::MAX))
+                .map_err(|fault| fault.at(self.place(0)))?;
         }
-        if !cut || self.finished {
+        if !cut || self.pending.has_ended() {
             return Err(Fault::data(&error.reason).at(self.place(error.offset)));
         }
-        // Doubling keeps the work on a long row linear.
-        self.wanted = if rest.len() > 4096 { (2 * rest.len()).min(MAX_ROW_BYTES + 1) } else { 0 };
         Ok(())
-    }
-
-    /// The checks that the fast path leaves out.
-    fn scalars_fit(&self) -> bool {
-        let columns = self.schema.columns.iter().zip(&self.batch.columns);
-        let mut scalars = columns.filter(|(_, column)| !matches!(column.values, Values::Yson(_)));
-        scalars.all(|(declared, column)| column.validate(self.batch.rows, &declared.ty).is_ok())
     }
 }
 
@@ -154,8 +130,8 @@ fn item_end(bytes: &[u8]) -> Result<usize, SyntaxError> {
     Ok(parser.position())
 }
 
-fn separator_end(bytes: &[u8], at: usize, finished: bool) -> Result<usize, SyntaxError> {
-    let mut lexer = Lexer::resume(bytes, at, !finished);
+fn separator_end(bytes: &[u8], at: usize, has_ended: bool) -> Result<usize, SyntaxError> {
+    let mut lexer = Lexer::resume(bytes, at, !has_ended);
     match lexer.next_token()? {
         Token::Mark(b';') | Token::End => Ok(lexer.position()),
         other => Err(lexer.unexpected(&other, "`;` after the row")),
@@ -164,37 +140,34 @@ fn separator_end(bytes: &[u8], at: usize, finished: bool) -> Result<usize, Synta
 
 impl Decoder for YsonDecoder {
     fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.dropped += self.cursor.at as u64;
-        self.buffer.drain(..std::mem::take(&mut self.cursor.at));
-        self.buffer.extend_from_slice(&bytes);
+        self.pending.push(bytes);
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.finished = true;
+        self.pending.end();
         Ok(())
     }
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
-        loop {
-            let start = self.cursor;
-            if self.buffer.len() - start.at < self.wanted && !self.finished {
-                return Ok(None);
-            }
-            self.wanted = 0;
-            let mut outcome = self.fill(true);
-            if !self.scalars_fit() {
-                (self.cursor, self.batch, self.rejects) = (start, Batch::new(&self.schema), Vec::new());
-                outcome = self.fill(false);
-            }
-            // The rows before an error go out first. The next call meets it again.
-            if self.batch.rows + self.rejects.len() > 0 {
-                return Ok(Some(Decoded { batch: self.batch.take(), rejects: std::mem::take(&mut self.rejects) }));
-            }
-            outcome?;
-            if self.cursor.at == start.at {
-                return Ok(None);
-            }
+        if !self.pending.is_ready() {
+            return Ok(None);
         }
+        let first_line = self.line;
+        let mut outcome = self.fill(true);
+        let mut decoded = self.rows.take();
+        if decoded.as_ref().is_some_and(|decoded| self.rows.check_scalars(&decoded.batch).is_err()) {
+            (self.at, self.line) = (0, first_line);
+            outcome = self.fill(false);
+            decoded = self.rows.take();
+        }
+        self.pending.skip(std::mem::take(&mut self.at));
+        match outcome {
+            Ok(false) => self.pending.wait().map_err(|fault| fault.at(self.place(0)))?,
+            // The rows before an error go out first. The next call meets it again.
+            Err(fault) if decoded.is_none() => return Err(fault),
+            _ => {}
+        }
+        Ok(decoded)
     }
 }

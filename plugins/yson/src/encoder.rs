@@ -1,12 +1,15 @@
 //! Writes rows byte for byte as a cluster does.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 
+use ytferry_rows::{Presence, marked_varint};
 use ytferry_sdk::schema::cell::{Respeller, Spelling};
 use ytferry_sdk::yson::{Format, Kind, Parser, Writer};
 use ytferry_sdk::{Batch, Cell, Column, Encoder, Fault, Result, Schema, Strings, Type, Values, wire};
 
 use crate::Options;
+use crate::structs::Shape;
 
 /// Short keys and values are copied in blocks of this size, whatever their length; what follows overwrites the excess.
 const BLOCK: usize = 32;
@@ -20,6 +23,8 @@ struct Field {
     key_length: usize,
     /// Its type, if that is spelled differently in the output.
     respelled: Option<Type>,
+    /// The quick way to do so.
+    shape: Option<Shape>,
 }
 
 pub struct YsonEncoder {
@@ -38,7 +43,8 @@ impl YsonEncoder {
             let key_length = key.len();
             key.resize(key_length.max(BLOCK), 0);
             let respelled = spelling.affects(&column.ty).then(|| column.ty.clone());
-            Field { name: column.name.to_vec(), key, key_length, respelled }
+            let shape = Shape::new(&column.ty).filter(|_| spelling == Spelling::NAMED);
+            Field { name: column.name.to_vec(), key, key_length, respelled, shape }
         });
         Self {
             fields: fields.collect(),
@@ -51,11 +57,17 @@ impl YsonEncoder {
     fn respell<'a>(&self, field: &Field, column: &'a Column) -> Result<Cow<'a, Column>> {
         let Some(ty) = &field.respelled else { return Ok(Cow::Borrowed(column)) };
         let mut nodes = Strings::default();
+        nodes.data.reserve(2 * column.byte_size());
         for (row, cell) in column.iter().enumerate() {
-            if let Cell::Yson(node) = cell {
-                let respelled = self.respeller.value(ty, node, &mut nodes.data);
-                respelled.map_err(|error| Fault::data(error).in_row(row).in_column(&field.name))?;
-            }
+            let respelled = match (cell, &field.shape, &column.values) {
+                (Cell::Yson(_), Some(shape), Values::Yson(all)) => {
+                    let end = shape.copy::<true>(&all.data, all.span(row).0, &mut nodes.data);
+                    end.map(drop).ok_or_else(|| Fault::data("the value is not of the column's type"))
+                }
+                (Cell::Yson(node), ..) => self.respeller.value(ty, node, &mut nodes.data).map_err(Fault::data),
+                _ => Ok(()),
+            };
+            respelled.map_err(|fault| fault.in_row(row).in_column(&field.name))?;
             nodes.end_string();
         }
         Ok(Cow::Owned(Column { validity: column.validity.clone(), values: Values::Yson(nodes) }))
@@ -65,42 +77,32 @@ impl YsonEncoder {
         let columns = self.fields.iter().zip(&batch.columns).map(|(field, column)| self.respell(field, column));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let cells: Vec<(&Field, &Column)> = self.fields.iter().zip(columns.iter().map(|column| &**column)).collect();
-        let row_overhead = 3 + self.fields.iter().map(|field| field.key_length + CELL_OVERHEAD).sum::<usize>();
-        let data = columns.iter().map(|column| match &column.values {
-            Values::String(strings) | Values::Yson(strings) => strings.data.len(),
-            _ => 0,
-        });
-        let data = data.sum::<usize>() + batch.other.as_ref().map_or(0, |other| other.data.len());
-        let mut bytes = vec![0; batch.rows * row_overhead + data + 4 * BLOCK];
+        let most_bytes = |(field, column): &(&Field, &Column)| {
+            let nulls = if self.skip_nulls { column.validity.0.iter().map(|bits| bits.count_zeros()).sum() } else { 0 };
+            // Bits past the last row may be clear too.
+            let spare_bits = (8 * column.validity.0.len()).saturating_sub(batch.rows);
+            let written = batch.rows - (nulls as usize).saturating_sub(spare_bits);
+            written * (field.key_length + CELL_OVERHEAD)
+                + match &column.values {
+                    Values::String(strings) | Values::Yson(strings) => strings.data.len(),
+                    _ => 0,
+                }
+        };
+        let other_bytes = batch.other.as_ref().map_or(0, |other| other.data.len());
+        let mut bytes = vec![0; 3 * batch.rows + cells.iter().map(most_bytes).sum::<usize>() + other_bytes + 4 * BLOCK];
         let mut out = Output { bytes: &mut bytes, at: 0 };
+        let presence = self.skip_nulls.then(|| Presence::new(batch.columns.iter().map(Some), batch.rows));
         for row in 0..batch.rows {
             out.put([b'{'], 1);
-            for &(field, column) in &cells {
-                let is_null = column.is_null(row);
-                if is_null && self.skip_nulls {
-                    continue;
+            if let Some(presence) = &presence {
+                let Ok(()) = presence.for_each(row, |index| {
+                    out.pair(cells[index], row, false);
+                    Ok::<_, Infallible>(())
+                });
+            } else {
+                for &cell in &cells {
+                    out.pair(cell, row, cell.1.is_null(row));
                 }
-                out.copy(&field.key, 0, field.key_length);
-                match &column.values {
-                    _ if is_null => out.put([b'#'], 1),
-                    Values::String(strings) => {
-                        let (start, length) = strings.span(row);
-                        out.varint(wire::STRING, (length as u64) << 1);
-                        out.copy(&strings.data, start, length);
-                    }
-                    Values::Int64(values) => out.varint(wire::INT64, wire::zigzag(values[row])),
-                    Values::Uint64(values) => out.varint(wire::UINT64, values[row]),
-                    Values::Double(values) => {
-                        out.put([wire::DOUBLE], 1);
-                        out.put(values[row].to_le_bytes(), 8);
-                    }
-                    Values::Boolean(values) => out.put([wire::FALSE + u8::from(values[row])], 1),
-                    Values::Yson(nodes) => {
-                        let (start, length) = nodes.span(row);
-                        out.copy(&nodes.data, start, length);
-                    }
-                }
-                out.put([b';'], 1);
             }
             if let Some(other) = &batch.other {
                 let (start, length) = other.span(row);
@@ -145,22 +147,37 @@ impl Output<'_> {
 
     #[inline(always)]
     fn varint(&mut self, marker: u8, value: u64) {
-        const CONTINUES: u64 = 0x8080_8080_8080_8080;
         if value < 0x80 {
             return self.put([marker, value as u8], 2);
         }
-        self.put([marker], 1);
-        let septets = (value & 0x0FFF_FFFF) | (value & 0x00FF_FFFF_F000_0000) << 4;
-        let septets = (septets & 0x0000_3FFF_0000_3FFF) | (septets & 0x0FFF_C000_0FFF_C000) << 2;
-        let septets = (septets & 0x007F_007F_007F_007F) | (septets & 0x3F80_3F80_3F80_3F80) << 1;
-        if value >> 56 == 0 {
-            let length = 8 - septets.leading_zeros() as usize / 8;
-            self.put((septets | CONTINUES >> (72 - 8 * length)).to_le_bytes(), length);
-        } else {
-            // The top bit of the ninth byte is bit 63 of the value, and just then a tenth byte follows.
-            self.put((septets | CONTINUES).to_le_bytes(), 8);
-            self.put([(value >> 56) as u8, 1], 1 + (value >> 63) as usize);
+        let (block, length) = marked_varint(marker, value);
+        self.put(block, length);
+    }
+
+    /// Writes `name=value;`.
+    #[inline(always)]
+    fn pair(&mut self, (field, column): (&Field, &Column), row: usize, is_null: bool) {
+        self.copy(&field.key, 0, field.key_length);
+        match &column.values {
+            _ if is_null => self.put([b'#'], 1),
+            Values::String(strings) => {
+                let (start, length) = strings.span(row);
+                self.varint(wire::STRING, (length as u64) << 1);
+                self.copy(&strings.data, start, length);
+            }
+            Values::Int64(values) => self.varint(wire::INT64, wire::zigzag(values[row])),
+            Values::Uint64(values) => self.varint(wire::UINT64, values[row]),
+            Values::Double(values) => {
+                self.put([wire::DOUBLE], 1);
+                self.put(values[row].to_le_bytes(), 8);
+            }
+            Values::Boolean(values) => self.put([wire::FALSE + u8::from(values[row])], 1),
+            Values::Yson(nodes) => {
+                let (start, length) = nodes.span(row);
+                self.copy(&nodes.data, start, length);
+            }
         }
+        self.put([b';'], 1);
     }
 }
 

@@ -6,10 +6,12 @@ mod binary_rows;
 mod decoder;
 mod encoder;
 mod general_rows;
+mod structs;
 
 use std::sync::Arc;
 
 use serde::Deserialize;
+use ytferry_rows::Source;
 use ytferry_sdk::schema::cell::Spelling;
 use ytferry_sdk::{Codec, Decoder, Description, Encoder, Format, Input, Part, Result, Schema, yson};
 
@@ -66,8 +68,7 @@ impl Codec for Yson {
         Ok(Box::new(encoder::YsonEncoder::new(&format.options()?, schema)))
     }
 
-    /// YSON values carry their own types, so a table without a schema holds them exactly.
-    fn infer_schema(&self, _: &Format, _: Arc<dyn Input>) -> Result<Schema> {
-        Ok(Schema::schemaless())
+    fn infer_schema(&self, _: &Format, input: Arc<dyn Input>) -> Result<Schema> {
+        ytferry_rows::infer_schema(decoder::YsonDecoder::new(&Schema::schemaless()), &*input, Source::Yson)
     }
 }

@@ -50,13 +50,35 @@ fn is_cell_node(ty: &Type, node: &[u8]) -> bool {
 /// Steps over one canonical value of `ty`, or gives `None` if none stands at `at`.
 #[inline(always)]
 pub fn skip_typed(ty: &Type, bytes: &[u8], at: usize) -> Option<usize> {
-    match ty {
-        Type::Primitive(Primitive::String) => wire::read_string(bytes, at).map(|(_, end)| end),
-        Type::Primitive(Primitive::Int64) => {
-            wire::read_varint(bytes, wire::expect(bytes, at, wire::INT64)?).map(|v| v.1)
+    // The common scalars are settled here, without a call.
+    let (Type::Primitive(primitive), marker) = (ty, *bytes.get(at)?) else { return skip_other(ty, bytes, at) };
+    match (marker, primitive) {
+        (wire::STRING, Primitive::String) => wire::read_string(bytes, at).map(|(_, end)| end),
+        (wire::STRING, Primitive::Utf8) => {
+            let (text, end) = wire::read_string(bytes, at)?;
+            (is_short_ascii(bytes, end - text.len(), text.len()) || is_utf8(text)).then_some(end)
         }
+        (wire::INT64, Primitive::Int64) | (wire::UINT64, Primitive::Uint64) => {
+            wire::read_varint(bytes, at + 1).map(|(_, end)| end)
+        }
+        (wire::INT64, Primitive::Int32) => {
+            wire::read_varint(bytes, at + 1).filter(|(zigzag, _)| zigzag >> 32 == 0).map(|(_, end)| end)
+        }
+        (wire::DOUBLE, Primitive::Double) => (at + 9 <= bytes.len()).then_some(at + 9),
+        (wire::FALSE | wire::TRUE, Primitive::Bool) => Some(at + 1),
         _ => skip_other(ty, bytes, at),
     }
+}
+
+#[inline(always)]
+fn is_short_ascii(bytes: &[u8], start: usize, length: usize) -> bool {
+    const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
+    let first_other = |block: &[u8; 16]| (u128::from_le_bytes(*block) & HIGH_BITS).trailing_zeros() as usize / 8;
+    bytes[start..].first_chunk().is_some_and(|block| first_other(block) >= length)
+}
+
+fn is_utf8(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
 }
 
 fn skip_other(ty: &Type, bytes: &[u8], start: usize) -> Option<usize> {
@@ -154,7 +176,16 @@ impl Column {
     fn is_plainly_of(&self, ty: &Type) -> bool {
         let primitive = match (ty, &self.values) {
             (_, Values::Yson(nodes)) => {
-                return (0..nodes.len()).all(|row| self.is_null(row) || is_cell_node(ty, nodes.get(row)));
+                // A node is read in its place, where the readers have room to look ahead.
+                let is_good = |(start, length)| {
+                    !matches!(nodes.data.get(start), Some(b'#' | b'<'))
+                        && skip_typed(ty, &nodes.data, start) == Some(start + length)
+                };
+                return (0..nodes.len()).all(|row| self.is_null(row) || is_good(nodes.span(row)));
+            }
+            (Type::Decimal { precision, .. }, Values::String(strings)) => {
+                return (0..strings.len())
+                    .all(|row| self.is_null(row) || check_decimal(*precision, strings.get(row)).is_ok());
             }
             (Type::Primitive(primitive), _) => *primitive,
             _ => return false,
@@ -167,12 +198,16 @@ impl Column {
             Values::Uint64(values) => {
                 primitive == Primitive::Uint64 || values.iter().fold(0, |a, b| a.max(*b)) <= primitive.unsigned_max()
             }
-            Values::Double(_) => primitive == Primitive::Double,
+            Values::Double(values) => {
+                primitive == Primitive::Double || values.iter().fold(true, |all, v| all & (v.abs() <= f32::MAX.into()))
+            }
             Values::Boolean(_) => true,
             Values::String(strings) => match primitive {
                 Primitive::String => true,
                 Primitive::Utf8 | Primitive::Json => strings.are_utf8(),
-                _ => strings.iter().all(|string| check_string(primitive, string).is_ok()),
+                _ => {
+                    (0..strings.len()).all(|row| self.is_null(row) || check_string(primitive, strings.get(row)).is_ok())
+                }
             },
             Values::Yson(_) => false,
         }

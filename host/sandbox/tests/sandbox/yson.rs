@@ -66,7 +66,7 @@ fn bad_rows_are_stepped_over_in_binary_as_in_text() {
         ("{id=1;size=256u}", "out of range for uint8"),
         (&format!(r#"{{id=1;{LONG}="\xFF"}}"#), "not UTF-8"),
         ("{size=1u}", "cannot be null"),
-        ("{id=#}", "expected int64"),
+        ("{id=#}", "cannot be null"),
         ("{id=1;point=[a]}", "in `x`"),
         ("{id=1;any=<a=1>2}", "attributes"),
         ("{id=1;other=<a=1>2}", "attributes"),
@@ -92,7 +92,7 @@ fn syntax_errors_name_their_place() {
         (b"{a=1};\r\n{a=2}\r\n{a=3}", "line 3: expected `;` after the row, found `{`"),
         (b"{a=1};\n{a=\n%tru};", "line 3: expected %true"),
         (b"{a=1};\n{a=\"x", "line 2: the input ends inside a quoted string"),
-        (b"{\x01\x02a=\x01\xFE\xFF\xFF\xFF\x07", "byte 0: a row is larger than 128 MiB"),
+        (b"{\x01\x02a=\x01\xFE\xFF\xFF\xFF\x07", "byte 0: the row is longer than the limit of 128 MiB"),
     ];
     for (input, message) in cases {
         for step in [1, 100] {

@@ -13,7 +13,7 @@ use ytferry_sdk::schema::cell::{Respeller, Spelling, check_decimal, check_string
 use ytferry_sdk::yson::{self, Parser, Writer};
 use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell};
 
-pub use number::{DecimalMark, Numeral, is_ordinary, read_special, write_double, write_integer};
+pub use number::{DecimalMark, Numeral, is_code, is_ordinary, read_special, write_double, write_integer};
 pub use time::{DateOrder, Moment};
 pub use uuid::UuidMode;
 
@@ -52,11 +52,13 @@ impl Modes {
 pub struct Habits {
     pub decimal_mark: Option<DecimalMark>,
     pub date_order: Option<DateOrder>,
+    /// `007` and `+7` are numbers, and not codes that a number would garble.
+    pub leading_zeros: bool,
 }
 
 impl Default for Habits {
     fn default() -> Self {
-        Self { decimal_mark: Some(DecimalMark::Point), date_order: None }
+        Self { decimal_mark: Some(DecimalMark::Point), date_order: None, leading_zeros: true }
     }
 }
 
@@ -127,6 +129,7 @@ impl Form {
         let is_plain = habits.decimal_mark == Some(DecimalMark::Point);
         let quick = match *self {
             Self::Bytes(Primitive::String) => Some(Cell::String(text)),
+            _ if matches!(text, [b'0', _, ..] | [b'+', ..]) && is_code(text) => None,
             Self::Signed { min, max, .. } => {
                 lexical_core::parse(text).ok().filter(|value| (min..=max).contains(value)).map(Cell::Int64)
             }
@@ -149,6 +152,12 @@ impl Form {
         let trimmed = text.trim_ascii();
         scratch.clear();
         match self {
+            Self::Signed { .. } | Self::Unsigned { .. } | Self::Double if !habits.leading_zeros && is_code(trimmed) => {
+                Err(Fault::data(
+                    "as a number it would lose its leading zero or plus; \
+                     give a schema in which it is text, or set the format's leading_zeros to %true",
+                ))
+            }
             Self::Bytes(primitive) => check_string(*primitive, text).map(|()| Cell::String(text)).map_err(Fault::data),
             Self::BinaryDecimal { precision } => {
                 check_decimal(*precision, text).map(|()| Cell::String(text)).map_err(Fault::data)

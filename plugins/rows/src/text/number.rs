@@ -123,6 +123,12 @@ pub fn is_ordinary(value: f64) -> bool {
     value != 0.0 && value.abs() < EXACT_DOUBLES
 }
 
+/// Whether the digits have a leading zero or plus, as codes and phone numbers do.
+#[inline]
+pub fn is_code(text: &[u8]) -> bool {
+    matches!(text, [b'0' | b'+', rest @ ..] if !rest.is_empty() && rest.iter().all(u8::is_ascii_digit))
+}
+
 /// `nan`, `inf` and `-inf` in their usual spellings.
 pub fn read_special(text: &[u8]) -> Option<f64> {
     let word = text.strip_prefix(b"%").unwrap_or(text);
