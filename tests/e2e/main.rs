@@ -2,8 +2,10 @@
 
 mod backup;
 mod cluster;
+mod examples;
 mod executor;
 mod faults;
+mod loads;
 mod plugins;
 mod remote_copy;
 mod specs;

@@ -2,4 +2,5 @@
 
 pub mod archive;
 pub mod cypress;
+pub mod dynamic;
 pub mod files;

@@ -1,7 +1,7 @@
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::throttle::Throttle;
-use crate::{Error, Result};
+use crate::throttle::{self, Throttle};
+use crate::{BlockStream, Error, Result};
 
 /// A stream that is held to less would leave its connections idle for long enough to be cut.
 const SLOWEST_STREAM_BYTES_PER_SECOND: u64 = 64 << 10;
@@ -13,8 +13,8 @@ pub struct Budget {
     max_streams: usize,
     kibibytes: Semaphore,
     streams: Semaphore,
-    pub(crate) reading: Throttle,
-    pub(crate) writing: Throttle,
+    reading: Throttle,
+    writing: Throttle,
 }
 
 /// A stream's share of the budget, returned on drop.
@@ -41,6 +41,15 @@ impl Budget {
         let Some(rate) = bytes_per_second else { return self };
         let streams = (self.max_streams as u64).min(rate / SLOWEST_STREAM_BYTES_PER_SECOND) as usize;
         Self { reading: Throttle::new(rate), writing: Throttle::new(rate), ..Self::new(self.memory_limit, streams) }
+    }
+
+    /// Holds what a pipeline's source reads for this call of `read` to the rate limit.
+    pub async fn limit_reading<T>(&self, read: impl Future<Output = T>) -> T {
+        throttle::INPUT.scope(self.reading.clone(), read).await
+    }
+
+    pub fn limit_writing(&self, blocks: BlockStream) -> BlockStream {
+        self.writing.apply(blocks)
     }
 
     pub fn memory_limit(&self) -> u64 {

@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::{Report, Route};
@@ -10,14 +10,14 @@ const MOST_NOTES: usize = 100;
 #[derive(Debug)]
 pub struct Progress {
     started: Instant,
-    expected: AtomicU64,
-    done: AtomicU64,
+    expected: Arc<AtomicU64>,
+    done: Arc<AtomicU64>,
     report: Mutex<Report>,
 }
 
 impl Default for Progress {
     fn default() -> Self {
-        Self { started: Instant::now(), expected: 0.into(), done: 0.into(), report: Mutex::default() }
+        Self { started: Instant::now(), expected: Arc::default(), done: Arc::default(), report: Mutex::default() }
     }
 }
 
@@ -33,7 +33,12 @@ impl Progress {
         self.expected.store(expected, Relaxed);
     }
 
-    pub(crate) fn expect(&self, bytes: u64) {
+    /// Moves the same bar, and has a report of its own.
+    pub(crate) fn uncounted(&self) -> Self {
+        Self { expected: self.expected.clone(), done: self.done.clone(), ..Self::default() }
+    }
+
+    pub fn expect(&self, bytes: u64) {
         self.expected.fetch_add(bytes, Relaxed);
     }
 
@@ -41,7 +46,7 @@ impl Progress {
         self.expected.fetch_sub(bytes, Relaxed);
     }
 
-    pub(crate) fn advance(&self, bytes: u64) {
+    pub fn advance(&self, bytes: u64) {
         self.done.fetch_add(bytes, Relaxed);
     }
 

@@ -14,6 +14,12 @@ pub struct Run {
 }
 
 impl Run {
+    /// For a further pass over rows that the report has counted already.
+    #[must_use]
+    pub fn uncounted(&self) -> Self {
+        Self { progress: self.progress.uncounted().into(), ..self.clone() }
+    }
+
     pub fn report(&self) -> Report {
         let report = self.progress.report();
         Report { retries: report.retries + self.retry.retries(), ..report }

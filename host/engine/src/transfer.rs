@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tokio::task::JoinSet;
 
-use crate::{Block, Context, Error, Payload, Progress, Result, Run, Sink, Source, Unit, cleanup, throttle};
+use crate::{Block, Context, Error, Payload, Progress, Result, Run, Sink, Source, Unit, cleanup};
 
 /// How many ranges are listed, stored and sealed together.
 pub const WINDOW: u64 = 1000;
@@ -107,10 +107,10 @@ pub async fn move_range<F: Future<Output = Result<()>>>(
     let _admission = run.budget.admit(memory.max(LEAST_STREAM_MEMORY)).await?;
 
     let attempt = |_| async {
-        let Payload { blocks, count } = throttle::INPUT.scope(run.budget.reading.clone(), source.read(index)).await?;
+        let Payload { blocks, count } = run.budget.limit_reading(source.read(index)).await?;
         let meter = Arc::new(Meter::new(run.progress.clone(), extent.bytes));
         let watcher = Arc::downgrade(&meter);
-        let blocks = run.budget.writing.apply(blocks);
+        let blocks = run.budget.limit_writing(blocks);
         let blocks = blocks.inspect_ok(move |block| watcher.upgrade().iter().for_each(|meter| meter.pass(block)));
         write(Payload { blocks: blocks.boxed(), count: count.clone() }).await?;
         meter.complete(if source.unit() == Unit::Rows { count.settled()? } else { 0 });

@@ -135,12 +135,16 @@ impl Job {
             None => format!("create {path} from {}", write.content),
         });
         let user = destination.client.current_user().await?;
-        match &destination.missing_permissions(&user, write.attributes, write.staged).await?[..] {
-            [] => Ok(()),
-            missing => Err(Error::failed(format!("{user} lacks permission to write {path}: {}", missing.join(", ")))
-                .with_hint("ask the owner for that permission, or use the token of a user who has it")),
-        }
+        refuse_missing(&user, path, &destination.missing_permissions(&user, write.attributes, write.staged).await?)
     }
+}
+
+pub fn refuse_missing(user: &str, path: &ytferry_model::ypath::Path, missing: &[String]) -> Result<()> {
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(Error::failed(format!("{user} lacks permission to write {path}: {}", missing.join(", ")))
+        .with_hint("ask the owner for that permission, or use the token of a user who has it"))
 }
 
 pub struct PlannedWrite<'a> {

@@ -7,6 +7,7 @@ pub mod backup;
 mod executor;
 pub mod files;
 mod job;
+pub mod load;
 pub mod paths;
 mod remote_copy;
 mod scheduler;
@@ -27,16 +28,18 @@ pub enum Operation {
     RemoteCopy(Box<remote_copy::CopySpec>),
     Export(Box<backup::ExportSpec>),
     Restore(Box<backup::RestoreSpec>),
+    Load(Box<load::LoadSpec>),
 }
 
 impl Operation {
-    const NAMES: &[&str] = &["remote_copy", "s3_export", "s3_restore"];
+    const NAMES: &[&str] = &["remote_copy", "s3_export", "s3_restore", "static_load", "dynamic_load"];
 
     fn new(name: &str, keys: Keys) -> Result<Self> {
         Ok(match name {
             "remote_copy" => Self::RemoteCopy(remote_copy::CopySpec::new(keys)?.into()),
             "s3_export" => Self::Export(backup::ExportSpec::new(keys)?.into()),
             "s3_restore" => Self::Restore(backup::RestoreSpec::new(keys)?.into()),
+            "static_load" | "dynamic_load" => Self::Load(load::LoadSpec::new(name, keys)?.into()),
             _ => return Err(ShapeError::unknown("type", name, Self::NAMES).into()),
         })
     }
@@ -46,6 +49,7 @@ impl Operation {
             Self::RemoteCopy(_) => "remote_copy",
             Self::Export(_) => "s3_export",
             Self::Restore(_) => "s3_restore",
+            Self::Load(spec) => spec.name(),
         }
     }
 
@@ -55,6 +59,7 @@ impl Operation {
             Self::RemoteCopy(spec) => remote_copy::run(job, spec).await,
             Self::Export(spec) => backup::export::run(job, spec).await,
             Self::Restore(spec) => backup::restore::run(job, spec).await,
+            Self::Load(spec) => load::run(job, spec).await,
         }
     }
 }

@@ -33,13 +33,23 @@ pub(super) fn matching_acl(node: &Map) -> Map {
     };
     let mut acl: Vec<Map> =
         effective.iter().enumerate().filter(applies).filter_map(|(_, entry)| entry.as_map().cloned()).collect();
-    acl.push(map! {
+    acl.push(owner_entry());
+    acl.iter_mut().for_each(|entry| drop(entry.insert("inheritance_mode", "object_and_descendants")));
+    map! { "inherit_acl" => false, "acl" => Node::list(acl) }
+}
+
+pub(super) fn owner_only_acl() -> Map {
+    let mut entry = owner_entry();
+    entry.insert("permissions", Node::list(["read", "write", "remove", "mount", "administer"]));
+    map! { "inherit_acl" => false, "acl" => Node::list([entry]) }
+}
+
+fn owner_entry() -> Map {
+    map! {
         "action" => "allow",
         "subjects" => Node::list(["owner"]),
         "permissions" => Node::list(["read", "write", "remove"]),
-    });
-    acl.iter_mut().for_each(|entry| drop(entry.insert("inheritance_mode", "object_and_descendants")));
-    map! { "inherit_acl" => false, "acl" => Node::list(acl) }
+    }
 }
 
 impl Destination {
@@ -74,7 +84,35 @@ impl Destination {
         needed.extend(
             account.as_ref().and_then(Node::as_bytes).map(|name| ("use", Path::new("//sys/accounts").child(name))),
         );
+        self.lacking(user, needed).await
+    }
 
+    /// What else `user` lacks to mount a dynamic table here, which `replaces` the one that is there.
+    pub async fn missing_tablet_permissions(
+        &self,
+        user: &str,
+        attributes: &NodeAttributes,
+        replaces: bool,
+    ) -> Result<Vec<String>> {
+        let mut bundle = attributes.plain.get("tablet_cell_bundle").cloned();
+        let mut needed = Vec::new();
+        if self.existing.is_some() {
+            needed.push(("mount", self.path.clone()));
+            needed.extend(replaces.then(|| ("remove", self.path.clone())));
+            bundle = bundle.or(self.client.get_optional(&self.path.attribute("tablet_cell_bundle")).await?);
+        }
+        if self.existing.is_none() || replaces {
+            let (parent, _) = self.nearest_ancestor().await?;
+            bundle = bundle.or(self.client.get_optional(&parent.attribute("tablet_cell_bundle")).await?);
+            needed.extend(attributes.access.contains_key("acl").then(|| ("administer", parent.clone())));
+            needed.push(("mount", parent));
+        }
+        let bundle = bundle.as_ref().and_then(Node::as_bytes).unwrap_or(b"default");
+        needed.push(("use", Path::new("//sys/tablet_cell_bundles").child(bundle)));
+        self.lacking(user, needed).await
+    }
+
+    async fn lacking(&self, user: &str, needed: Vec<(&str, Path)>) -> Result<Vec<String>> {
         let mut missing = Vec::new();
         for (permission, path) in needed {
             if !self.client.check_permission(user, &path, permission).await? {
@@ -86,7 +124,7 @@ impl Destination {
 
     /// The nearest directory above that exists, with its `account`.
     async fn nearest_ancestor(&self) -> Result<(Path, Map)> {
-        let mut path = self.existing.as_ref().map_or_else(|| self.path.clone(), |existing| existing.resolved_path());
+        let mut path = self.resolved_path();
         while let Some((parent, _)) = path.split_last() {
             if let Some(attributes) = self.client.attributes_optional(&parent, &["account"]).await? {
                 return Ok((parent, attributes));

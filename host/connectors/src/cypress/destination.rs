@@ -38,6 +38,11 @@ impl Destination {
         Ok(Self { client: client.clone(), path: path.clone(), existing: NodeInfo::fetch_exactly(client, path).await? })
     }
 
+    /// Where the node really is, or is to be.
+    pub fn resolved_path(&self) -> Path {
+        self.existing.as_ref().map_or_else(|| self.path.clone(), NodeInfo::resolved_path)
+    }
+
     /// Refuses to put a node of `kind` where a dynamic table, or a node of another kind, is.
     pub fn check_kind(&self, kind: &NodeKind) -> Result<()> {
         let found = match &self.existing {

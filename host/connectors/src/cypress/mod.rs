@@ -5,6 +5,7 @@
 
 mod access;
 mod destination;
+mod load_mark;
 mod node;
 mod part;
 mod selection;
@@ -14,13 +15,16 @@ mod source;
 mod staging;
 mod state;
 mod target;
+mod workspace;
 
 pub use destination::{Claim, Destination};
+pub use load_mark::{LOAD_ATTRIBUTE, LoadMark};
 pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, children};
 pub use part::StagedPart;
 pub use selection::Selection;
-pub use sink::{Published, write_node};
+pub use sink::{Published, empty_source, link_rows, write_node};
 pub use small_nodes::NodeAttributes;
 pub use source::{NodeSource, Reading, Snapshot};
 pub use state::{STATE_ATTRIBUTE, State, fingerprint};
 pub use target::Target;
+pub use workspace::Workspace;

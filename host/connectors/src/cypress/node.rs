@@ -7,13 +7,13 @@ use ytferry_model::ypath::Path;
 use ytferry_model::yson::{Map, Node};
 use ytferry_yt::Client;
 
-use super::{STATE_ATTRIBUTE, staging};
+use super::{LOAD_ATTRIBUTE, STATE_ATTRIBUTE, staging};
 
 /// What decides how new chunks are stored.
 pub const STORAGE_ATTRIBUTES: &[&str] = &["compression_codec", "erasure_codec", "optimize_for"];
 
 /// Attributes in which ytferry and ytclone keep their own notes. They describe one copy, so they are never copied.
-const BOOKKEEPING: [&str; 2] = [STATE_ATTRIBUTE, "yt_s3_state"];
+const BOOKKEEPING: [&str; 3] = [STATE_ATTRIBUTE, LOAD_ATTRIBUTE, "yt_s3_state"];
 
 const DESCRIPTION: &[&str] = &[
     "account",

@@ -57,6 +57,20 @@ pub async fn write_node(
     Ok(sink.published.get().map(|node| Published { client: sink.destination.client.clone(), node: node.clone() }))
 }
 
+/// Replaces the destination's rows with those of a table that nobody else writes. The two share its chunks.
+pub async fn link_rows(table: &NodeInfo, destination: Destination, target: Target) -> Result<()> {
+    destination.check_kind(&target.kind)?;
+    let sink = NodeSink::open(destination, target, 0, false).await?;
+    sink.claim.transaction.concatenate(&[table.address()], &RichPath::from(&sink.claim.address)).await?;
+    let _ = sink.written.set(table.length()?);
+    sink.publish().await
+}
+
+pub fn empty_source() -> Error {
+    Error::failed("the source has no rows, so the table keeps the ones it has")
+        .with_hint("`allow_empty = %true` lets an empty source replace them")
+}
+
 impl Published {
     /// Sets `attribute` to what `value` makes of the node, unless someone has written the node since.
     ///
@@ -97,7 +111,7 @@ impl NodeSink {
             sink.update(existing).await?;
         }
         if staged {
-            let path = destination.existing.as_ref().map_or_else(|| destination.path.clone(), NodeInfo::resolved_path);
+            let path = destination.resolved_path();
             let staging = destination.waiting_for_locks(|| Staging::open(claim, &path, target.clone(), ranges)).await?;
             sink.staging = Some(staging);
         }
@@ -107,9 +121,11 @@ impl NodeSink {
     /// Gives an existing node its new schema and attributes, before any chunk is written under them.
     async fn update(&self, existing: &NodeInfo) -> Result<()> {
         let Claim { transaction, address } = &self.claim;
-        if !self.target.append && self.target.schema.strong && self.target.schema != existing.schema {
-            // Only an empty table takes any schema.
-            self.write_nothing(&RichPath::from(address)).await?;
+        if self.target.schema.strong && self.target.schema != existing.schema {
+            // Only an empty table takes any schema. One that is appended to can only widen.
+            if !self.target.append {
+                self.write_nothing(&RichPath::from(address)).await?;
+            }
             transaction.alter_table(address, self.target.schema_attribute()).await?;
         }
         if !self.target.append && existing.attributes.contains_key(STATE_ATTRIBUTE) {
@@ -193,6 +209,9 @@ impl Sink for NodeSink {
             (None, None) if target.append => 0,
             (None, None) => self.write_nothing(&self.direct_path()).await.map(|()| 0)?,
         };
+        if written == 0 && target.needs_rows {
+            return Err(empty_source());
+        }
         if let Some(expected) = target.expected_length.filter(|expected| *expected != written) {
             return Err(miscount(&target.kind, written, expected));
         }

@@ -7,27 +7,20 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::time::Duration;
 
-use tokio_util::task::AbortOnDropHandle;
 use ytferry_engine::{Error, Result, WINDOW};
+use ytferry_model::ByteSlice;
 use ytferry_model::ypath::{Path, RichPath};
 use ytferry_model::yson::{Map, Node};
-use ytferry_model::{ByteSlice, map};
 use ytferry_yt::{Client, Placement, code};
 
 use super::access::{ACL_KEYS, matching_acl};
 use super::sink::check_length;
-use super::{Claim, STORAGE_ATTRIBUTES, StagedPart, Target, fingerprint};
+use super::workspace::{Expiring, PREFIX, beside};
+use super::{Claim, STORAGE_ATTRIBUTES, StagedPart, Target};
 
-const PREFIX: &str = ".ytferry-staging-";
-const PURPOSE_ATTRIBUTE: &str = "ytferry_staging";
-const VERSION: i64 = 1;
-/// Long enough for a run that fails on a Friday to be resumed on Monday.
-const LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
 /// A directory holds 50,000 children, and a few windows are there twice while they are joined.
 const MOST_RANGES: u64 = 49_000 * WINDOW;
-const TOUCH_EVERY: Duration = Duration::from_secs(600);
 
 pub(super) fn is_staging(name: &[u8]) -> bool {
     name.starts_with(PREFIX.as_bytes())
@@ -35,12 +28,10 @@ pub(super) fn is_staging(name: &[u8]) -> bool {
 
 pub(super) struct Staging {
     client: Client,
-    /// By id, so that a run that has lost its lock cannot write into the directory of the run that took over.
-    address: Path,
+    directory: Expiring,
     target: Target,
     part_attributes: Map,
     ranges: u64,
-    _keeps_alive: AbortOnDropHandle<()>,
 }
 
 impl Staging {
@@ -51,45 +42,18 @@ impl Staging {
                 Error::spec(format!("{destination} would take {ranges} ranges, and {MOST_RANGES} is the most"));
             return Err(refusal.with_hint("raise `range_size`"));
         }
-        let keys = [ACL_KEYS, STORAGE_ATTRIBUTES, &["account", "primary_medium"]].concat();
+        let keys = [ACL_KEYS, STORAGE_ATTRIBUTES, &["account", "chunk_writer", "primary_medium"]].concat();
         let mut part_attributes = claim.transaction.attributes(&claim.address, &keys).await?;
         let mut attributes = matching_acl(&part_attributes);
         part_attributes.retain(|key, _| !ACL_KEYS.iter().any(|name| key == name));
         part_attributes.extend(target.schema_attribute());
         attributes.extend(part_attributes.get("account").map(|account| ("account", account.clone())));
 
-        let work = Node::list([
-            target.fingerprint.as_str().into(),
-            part_attributes.clone().into(),
-            Node::from(attributes.clone()),
-        ]);
-        let purpose = Node::from(map! { "version" => VERSION, "fingerprint" => fingerprint(work) });
-        let no_name = || Error::failed(format!("{destination} needs to be named by its path, to stage data beside it"));
-        let (parent, name) = destination.split_last().ok_or_else(no_name)?;
-        let path = parent.child(format!("{PREFIX}{}", &fingerprint(name)[..16]));
-
-        let client = claim.transaction.outside_transaction();
-        let found = client
-            .attributes_optional(&path.no_follow(), &["id", "owner", PURPOSE_ATTRIBUTE])
-            .await?
-            .unwrap_or_default();
-        let id = match found.get("id").and_then(Node::as_str) {
-            // Whoever made the directory chose its ACL and could have put anything into it.
-            Some(id) if found.get(PURPOSE_ATTRIBUTE) == Some(&purpose) && is_owner(&client, &found).await? => {
-                id.to_owned()
-            }
-            _ => {
-                attributes.insert(PURPOSE_ATTRIBUTE, purpose);
-                attributes.insert("expiration_timeout", LIFETIME.as_millis() as i64);
-                client
-                    .create("map_node", &path, attributes, Placement::REPLACE)
-                    .await
-                    .map_err(|error| refusal(error, &parent))?
-            }
-        };
-        let address = Path::object(&id);
-        let _keeps_alive = AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), address.clone())));
-        Ok(Self { client, address, target, part_attributes, ranges, _keeps_alive })
+        let work = Node::list([target.fingerprint.as_str().into(), Node::from(part_attributes.clone())]);
+        let ((parent, name), client) = (beside(destination, "")?, claim.transaction.outside_transaction());
+        let directory = Expiring::open(&client, &parent.child(name), work, attributes).await;
+        let directory = directory.map_err(|error| refusal(error, &parent))?;
+        Ok(Self { client, directory, target, part_attributes, ranges })
     }
 
     pub async fn finished(&self, window: Range<u64>) -> Result<HashSet<u64>> {
@@ -129,7 +93,7 @@ impl Staging {
     pub async fn concatenate_into(&self, claim: &Claim) -> Result<u64> {
         let (parts, length) = match self.ranges {
             ..=WINDOW => self.contents(&self.window(0), self.ranges).await?,
-            _ => self.contents(&self.address, self.ranges.div_ceil(WINDOW)).await?,
+            _ => self.contents(&self.directory.address, self.ranges.div_ceil(WINDOW)).await?,
         };
         for (index, group) in parts.chunks(WINDOW as usize).enumerate() {
             let destination = RichPath::from(&claim.address).with("append", self.target.append || index > 0);
@@ -140,7 +104,7 @@ impl Staging {
 
     /// In the claim's transaction, so that the ranges go only when they are published.
     pub async fn remove(&self, claim: &Claim) -> Result<()> {
-        claim.transaction.remove(&self.address).await
+        claim.transaction.remove(&self.directory.address).await
     }
 
     /// The nodes in `directory`, in order, and their length together.
@@ -158,16 +122,12 @@ impl Staging {
     }
 
     fn window(&self, index: u64) -> Path {
-        self.address.child(format!("{:09}", index / WINDOW))
+        self.directory.address.child(format!("{:09}", index / WINDOW))
     }
 
     fn joined(&self, index: u64) -> Path {
-        self.address.child(format!("{:09}.joined", index / WINDOW))
+        self.directory.address.child(format!("{:09}.joined", index / WINDOW))
     }
-}
-
-async fn is_owner(client: &Client, attributes: &Map) -> Result<bool> {
-    Ok(attributes.get("owner") == Some(&client.current_user().await?.into()))
 }
 
 fn refusal(error: Error, parent: &Path) -> Error {
@@ -178,14 +138,4 @@ fn refusal(error: Error, parent: &Path) -> Error {
         "that needs `write` and `remove` on {parent}, and `administer` too if the destination is less readable than \
          it; a `range_size` larger than the data needs no staging, but gives up parallelism and resuming"
     ))
-}
-
-/// Access to a directory's children does not postpone its expiry.
-async fn keep_alive(client: Client, directory: Path) {
-    loop {
-        tokio::time::sleep(TOUCH_EVERY).await;
-        if let Err(error) = client.get(&directory.attribute(PURPOSE_ATTRIBUTE)).await {
-            tracing::debug!("{error}");
-        }
-    }
 }

@@ -57,13 +57,8 @@ impl State {
 
     pub fn of(node: &NodeInfo) -> Result<Self> {
         let Some(stored) = node.attributes.get(STATE_ATTRIBUTE) else { return Ok(Self::EMPTY) };
-        yson::from_node(stored).ok().filter(|state: &Self| state.version == VERSION).ok_or_else(|| {
-            Error::failed(format!(
-                "{} is damaged, or was written by a newer ytferry",
-                node.path.attribute(STATE_ATTRIBUTE)
-            ))
-            .with_hint("upgrade ytferry, or remove that attribute")
-        })
+        let state = yson::from_node(stored).ok().filter(|state: &Self| state.version == VERSION);
+        state.ok_or_else(|| unreadable(node, STATE_ATTRIBUTE))
     }
 
     /// Whether `node` is an untouched copy of the source that has this `fingerprint`.
@@ -101,6 +96,11 @@ impl State {
         appends.drain(..appends.len().saturating_sub(REMEMBERED_APPENDS));
         client.set(&node.address().attribute(STATE_ATTRIBUTE), yson::to_node(&Self { appends, ..Self::EMPTY })?).await
     }
+}
+
+pub(super) fn unreadable(node: &NodeInfo, attribute: &str) -> Error {
+    Error::failed(format!("{} is damaged, or was written by a newer ytferry", node.path.attribute(attribute)))
+        .with_hint("upgrade ytferry, or remove that attribute")
 }
 
 async fn chunk_ids(client: &Client, node: &NodeInfo) -> Result<Vec<Node>> {

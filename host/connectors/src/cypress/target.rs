@@ -14,6 +14,8 @@ pub struct Target {
     pub append: bool,
     /// Appends even if the destination remembers the same append.
     pub repeat_append: bool,
+    /// Publishes nothing if the source turns out to be empty.
+    pub needs_rows: bool,
     pub attributes: NodeAttributes,
     /// Equal for two writes only if each of their ranges holds the same. A rerun resumes by it.
     pub fingerprint: String,
@@ -31,6 +33,7 @@ impl Target {
             format: Format::table_yson().to_node(),
             append: false,
             repeat_append: false,
+            needs_rows: false,
             attributes: NodeAttributes::default(),
             fingerprint,
             expected_length: None,

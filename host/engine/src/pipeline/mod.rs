@@ -83,7 +83,7 @@ impl Pipeline {
     }
 
     /// As [`wrap`](Self::wrap), but the rows are not encoded.
-    pub fn into_batches(self, source: Arc<dyn Source>, progress: Arc<Progress>) -> Batches {
-        Batches(source::Transcoded::new(self, Venue::Here, source, progress))
+    pub fn into_batches(self, venue: Venue, source: Arc<dyn Source>, progress: Arc<Progress>) -> Batches {
+        Batches(source::Transcoded::new(self, venue, source, progress))
     }
 }

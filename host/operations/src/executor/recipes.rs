@@ -7,6 +7,7 @@ use ytferry_engine::pipeline::TRANSCODED_RECIPE;
 use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
 use ytferry_engine::{Error, Result, Run, Source};
 
+use crate::load::Shaped;
 use crate::transforms::TablePlan;
 
 pub struct Workshop<'a> {
@@ -24,6 +25,13 @@ impl Workshop<'_> {
                 let (input, plan): (Recipe, Recipe) = recipe.fields()?;
                 let input = Box::pin(self.source(&input)).await?;
                 TablePlan::rebuild(&plan, kit, self.run).await?.wrap_in_job(input)
+            }
+            Shaped::RECIPE => {
+                let (transcoded, shaping): (Recipe, _) = recipe.fields()?;
+                let (input, plan): (Recipe, Recipe) = transcoded.fields()?;
+                let (input, plan) =
+                    (Box::pin(self.source(&input)).await?, TablePlan::rebuild(&plan, kit, self.run).await?);
+                Arc::new(Shaped::rebuild(shaping, plan, input, self.run).await?)
             }
             _ => return Err(unknown(recipe)),
         })

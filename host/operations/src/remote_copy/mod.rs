@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use ytferry_engine::{Result, tree};
 
+pub use source::connect_source;
 pub use spec::CopySpec;
 
 use self::copier::Copier;

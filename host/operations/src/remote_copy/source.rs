@@ -24,10 +24,7 @@ pub struct SourceCluster {
 
 impl SourceCluster {
     pub async fn locate(job: &Job, spec: &CopySpec, destination: &Client) -> Result<Self> {
-        let own_token = match &spec.source_token_file {
-            Some(file) => Some(job.read_token(file)?),
-            None => Token::parse(&std::env::var("YT_SOURCE_TOKEN").unwrap_or_default()).context("YT_SOURCE_TOKEN")?,
-        };
+        let own_token = own_token(job, spec.source_token_file.as_deref())?;
         let entry = match &spec.cluster_name {
             Some(name) => directory_entry(destination, name).await?,
             None => None,
@@ -46,13 +43,8 @@ impl SourceCluster {
         let listed = entry.as_ref().and_then(|entry| entry.get(ADDRESS_KEY)?.as_str()).filter(may_be_used);
         let connection = spec.cluster_connection.as_ref().and_then(|connection| connection.get(ADDRESS_KEY)?.as_str());
         let has_own_token = own_token.is_some();
-        let client = spec.source_proxy.as_deref().or(connection).or(listed).map(|address| {
-            let token = match own_token {
-                None if is_trusted(job, address, destination, listed)? => job.token()?,
-                own => own,
-            };
-            job.connect(address, &job.directory, token)
-        });
+        let client = spec.source_proxy.as_deref().or(connection).or(listed);
+        let client = client.map(|address| connect(job, address, own_token, destination, listed));
         Ok(Self { client: client.transpose()?, unknown_to_destination, has_own_token })
     }
 
@@ -62,6 +54,37 @@ impl SourceCluster {
                 .with_hint("add `source_proxy` with the address of the source's HTTP proxy")
         })
     }
+}
+
+/// A source cluster that a spec names by its address.
+pub fn connect_source(
+    job: &Job,
+    address: &str,
+    token_file: Option<&LocalPath>,
+    destination: &Client,
+) -> Result<Client> {
+    connect(job, address, own_token(job, token_file)?, destination, None)
+}
+
+fn own_token(job: &Job, file: Option<&LocalPath>) -> Result<Option<Token>> {
+    match file {
+        Some(file) => job.read_token(file).map(Some),
+        None => Token::parse(&std::env::var("YT_SOURCE_TOKEN").unwrap_or_default()).context("YT_SOURCE_TOKEN"),
+    }
+}
+
+fn connect(
+    job: &Job,
+    address: &str,
+    own_token: Option<Token>,
+    destination: &Client,
+    listed: Option<&str>,
+) -> Result<Client> {
+    let token = match own_token {
+        None if is_trusted(job, address, destination, listed)? => job.token()?,
+        own => own,
+    };
+    job.connect(address, &job.directory, token)
 }
 
 async fn directory_entry(destination: &Client, name: &str) -> Result<Option<Node>> {

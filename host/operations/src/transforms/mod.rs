@@ -140,6 +140,12 @@ impl Transforms {
         Ok(Self { entries: entries.into(), rejects, has_secrets, progress: around.progress.clone() })
     }
 
+    /// For rows that have been through the transforms. Bad rows still follow `on_error`.
+    #[must_use]
+    pub fn none(&self) -> Self {
+        Self { entries: Arc::new([]), ..self.clone() }
+    }
+
     /// Whether any transform applies to the table.
     pub fn matches(&self, relative: &str, full: &str) -> bool {
         self.entries.iter().any(|entry| entry.matches(relative, full))
@@ -243,7 +249,7 @@ impl TablePlan {
 
     /// See [`Pipeline::into_batches`].
     pub fn into_batches(self, source: Arc<dyn Source>) -> Batches {
-        self.pipeline.into_batches(source, self.progress)
+        self.pipeline.into_batches(Venue::Here, source, self.progress)
     }
 
     /// See [`Pipeline::wrap`].

@@ -4,7 +4,7 @@ use std::path::Path as LocalPath;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use ytferry_engine::pipeline::{Origin, Pipeline, Rejects, Venue};
+use ytferry_engine::pipeline::{Batches, Origin, Pipeline, Rejects, Venue};
 use ytferry_engine::remote::{Kit, Recipe, Secret, out_of_reach};
 use ytferry_engine::{Context, Result, Run, Source};
 use ytferry_model::batch::{Format, Options};
@@ -170,6 +170,10 @@ impl TablePlan {
         let mut plan = transforms.plan_labelled(table).await?;
         plan.pipeline.zstd_level = zstd_level;
         Ok(plan)
+    }
+
+    pub(crate) fn batches_in_job(self, source: Arc<dyn Source>) -> Batches {
+        self.pipeline.into_batches(Venue::Job, source, self.progress)
     }
 
     pub(crate) fn wrap_in_job(self, source: Arc<dyn Source>) -> Arc<dyn Source> {

@@ -181,7 +181,11 @@ fn extract_reads_json_and_yson() {
 fn split_labels_rows_and_later_transforms_keep_the_labels() {
     let labels = |options| {
         let job = Job::new(PEOPLE).with("split", options).with("filter", r#"{expression="id != 2"}"#);
-        let batches = job.0.into_batches(std::sync::Arc::new(Ranges::new(&[PEOPLE_ROWS])), Default::default());
+        let batches = job.0.into_batches(
+            ytferry_engine::pipeline::Venue::Here,
+            std::sync::Arc::new(Ranges::new(&[PEOPLE_ROWS])),
+            Default::default(),
+        );
         let read = async { batches.read(0).await?.try_collect::<Vec<Rows>>().await };
         tokio::runtime::Runtime::new().unwrap().block_on(read).map(|all| {
             let labels = all.iter().flat_map(|rows| rows.batch.labels.as_ref().unwrap().iter());

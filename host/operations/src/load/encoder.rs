@@ -1,0 +1,42 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::task::spawn_blocking;
+use ytferry_engine::pipeline::WIRE_ZSTD_LEVEL;
+use ytferry_engine::{Block, Frame, Result};
+use ytferry_model::batch::{Batch, Encoder};
+use ytferry_model::schema::Schema;
+
+use crate::transforms::LoadedFormat;
+
+/// The most that a frame decodes to. A proxy holds a whole frame in memory.
+const FRAME_BYTES: usize = 2 << 20;
+
+/// Turns batches into compressed rows for a cluster, off the I/O threads. Each block holds whole rows.
+#[derive(Clone)]
+pub struct RowEncoder {
+    format: LoadedFormat,
+    encoder: Arc<Mutex<Box<dyn Encoder>>>,
+}
+
+impl RowEncoder {
+    /// `format` is [`LoadedFormat::table_yson`].
+    pub async fn new(format: &LoadedFormat, schema: &Schema) -> Result<Self> {
+        let (format, schema) = (format.clone(), schema.clone());
+        let open = move || {
+            let encoder = format.codec().encoder(format.format(), &schema).map_err(|fault| format.error(fault))?;
+            Ok(Self { format, encoder: Arc::new(Mutex::new(encoder)) })
+        };
+        spawn_blocking(open).await?
+    }
+
+    pub async fn encode(&self, batch: Batch) -> Result<Block> {
+        let Self { format, encoder } = self.clone();
+        let encode = move || {
+            let bytes = encoder.lock().unwrap_or_else(PoisonError::into_inner).encode_owned(batch);
+            let bytes = bytes.map_err(|fault| format.error(fault))?;
+            let frames = bytes.chunks(FRAME_BYTES).map(|piece| Frame::compress(piece, WIRE_ZSTD_LEVEL));
+            frames.collect::<Result<_>>().map(Block::Zstd)
+        };
+        spawn_blocking(encode).await?
+    }
+}

@@ -1,0 +1,47 @@
+use super::{KEYED, TABLE, World};
+use crate::support::{Cluster, S3, node, rows};
+
+#[test]
+fn compressed_objects_are_loaded_in_the_order_of_their_names() {
+    let (world, s3) = (World::new(), S3::new());
+    s3.put("in/2.jsonl.zst", zstd::encode_all(&b"{\"id\":1,\"v\":\"new\"}\n"[..], 1).unwrap());
+    s3.put("in/1.jsonl", b"{\"id\":1,\"v\":\"old\"}\n{\"id\":2,\"v\":\"b\"}\n".to_vec());
+    let source = format!("source={{type=files; url=\"s3://bucket/in/*\"; s3={{endpoint={:?}}}}}", s3.url());
+    world.spec("dynamic", &format!("{source}; output_table_path={TABLE:?}; key_columns=[id]")).succeeds();
+    assert_eq!(world.served(), rows("{id=1;v=new};{id=2;v=b}"));
+}
+
+#[test]
+fn standard_input_is_a_source() {
+    let world = World::new();
+    let mut load = world.spec("static", &format!("source={{type=stdin; format=csv}}; output_table_path={TABLE:?}"));
+    load.command.stdin(std::fs::File::open(world.scratch.write("piped", "id\n1\n")).unwrap());
+    load.succeeds();
+    assert_eq!(world.cluster.read_table(TABLE), rows("{id=1}"));
+}
+
+#[test]
+fn a_directory_of_another_cluster_keeps_its_keys_and_nothing_slips_past_a_mask() {
+    let (world, east) = (World::new(), Cluster::new());
+    east.create_table("//home/db/a", &format!("schema=<unique_keys=%true>{KEYED}"), "{id=1;v=a}");
+    east.create_table("//home/db/in/b", &format!("schema=<unique_keys=%true>{KEYED}"), "{id=2;v=b}");
+    let source = format!("source={{type=yt; proxy={:?}; paths=[\"//home/db\"]}}", east.url());
+    let load = |kind, keys| world.spec(kind, &format!("{source}; {keys}"));
+    let rename = "transforms=[{plugin=rename; options={columns={id=key}}; tables=[a]}]; output_directory=\"//home/d\"; load_mode=via_static";
+    load("dynamic", rename.to_owned()).fails(1, "no transform's `tables` matches //home/db/in/b");
+    assert!(!world.cluster.exists("//home/d"));
+    load("dynamic", format!("{rename}; copy_unchanged=[\"in/*\"]")).succeeds();
+    assert_eq!(world.cluster.get("//home/d/a/@key_columns"), node("[key]"));
+    assert_eq!(world.select("*", "//home/d/in/b"), rows("{id=2;v=b}"));
+
+    load("static", format!("output_table_path={TABLE:?}")).succeeds().said("route relay");
+    assert_eq!(world.cluster.read_table(TABLE), rows("{id=1;v=a};{id=2;v=b}"));
+}
+
+#[test]
+fn a_dynamic_source_gives_its_unflushed_rows() {
+    let world = World::new();
+    world.dynamic_table(&format!("schema={KEYED}; enable_dynamic_store_read=%true"), "{id=1;v=a}");
+    world.spec("dynamic", "source={type=yt; paths=[\"//home/t\"]}; output_table_path=\"//home/u\"").succeeds();
+    assert_eq!(world.select("*", "//home/u"), rows("{id=1;v=a}"));
+}
