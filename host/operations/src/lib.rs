@@ -4,6 +4,7 @@
 //! holds the run's budget and progress. An operation picks sources and sinks, and leaves the rest to the engine.
 
 pub mod backup;
+pub mod convert;
 mod executor;
 pub mod files;
 mod job;
@@ -27,6 +28,7 @@ use crate::spec::Keys;
 pub enum Operation {
     RemoteCopy(Box<remote_copy::CopySpec>),
     Export(Box<backup::ExportSpec>),
+    ExportFiles(Box<backup::FilesExportSpec>),
     Restore(Box<backup::RestoreSpec>),
     Load(Box<load::LoadSpec>),
 }
@@ -34,10 +36,13 @@ pub enum Operation {
 impl Operation {
     const NAMES: &[&str] = &["remote_copy", "s3_export", "s3_restore", "static_load", "dynamic_load"];
 
-    fn new(name: &str, keys: Keys) -> Result<Self> {
+    fn new(name: &str, mut keys: Keys) -> Result<Self> {
         Ok(match name {
             "remote_copy" => Self::RemoteCopy(remote_copy::CopySpec::new(keys)?.into()),
-            "s3_export" => Self::Export(backup::ExportSpec::new(keys)?.into()),
+            "s3_export" => match backup::Layout::take(&mut keys)? {
+                Some(backup::Layout::Files) => Self::ExportFiles(backup::FilesExportSpec::new(keys)?.into()),
+                _ => Self::Export(backup::ExportSpec::new(keys)?.into()),
+            },
             "s3_restore" => Self::Restore(backup::RestoreSpec::new(keys)?.into()),
             "static_load" | "dynamic_load" => Self::Load(load::LoadSpec::new(name, keys)?.into()),
             _ => return Err(ShapeError::unknown("type", name, Self::NAMES).into()),
@@ -47,7 +52,7 @@ impl Operation {
     pub fn name(&self) -> &'static str {
         match self {
             Self::RemoteCopy(_) => "remote_copy",
-            Self::Export(_) => "s3_export",
+            Self::Export(_) | Self::ExportFiles(_) => "s3_export",
             Self::Restore(_) => "s3_restore",
             Self::Load(spec) => spec.name(),
         }
@@ -58,6 +63,7 @@ impl Operation {
         match self {
             Self::RemoteCopy(spec) => remote_copy::run(job, spec).await,
             Self::Export(spec) => backup::export::run(job, spec).await,
+            Self::ExportFiles(spec) => backup::export_files::run(job, spec).await,
             Self::Restore(spec) => backup::restore::run(job, spec).await,
             Self::Load(spec) => load::run(job, spec).await,
         }

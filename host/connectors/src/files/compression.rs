@@ -101,7 +101,8 @@ impl Compression {
         })
     }
 
-    pub(super) fn compress(self, plain: ByteStream) -> ByteStream {
+    /// Pieces are compressed on several threads.
+    pub fn compress(self, plain: ByteStream) -> ByteStream {
         if self == Self::None {
             return plain;
         }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use ytferry_archive::store::{ByteStream, Entry, Location};
@@ -35,6 +36,8 @@ pub struct InputFile {
     pub(super) content: Content,
     /// `None` leaves it to the first bytes.
     pub compression: Option<Compression>,
+    /// What the saved bytes must hash to, in hex. Such a file is read whole.
+    pub sha256: Option<String>,
 }
 
 impl InputFile {
@@ -43,14 +46,14 @@ impl InputFile {
         let Entry { key, size, modified, tag } = entry;
         let location = Location { store: location.store.clone(), key };
         let (name, content) = (location.url(), Content::Stored(location, tag.clone()));
-        Self { name, relative, size, modified, tag: Some(tag), content, compression: None }
+        Self { name, relative, size, modified, tag: Some(tag), content, compression: None, sha256: None }
     }
 
     /// Nothing is read before it is needed.
     pub(super) fn stream<R: Read>(name: &str, open: impl FnOnce() -> io::Result<R> + Send + 'static) -> Self {
         let pieces = stream::once(async { read_ahead(open, Error::from) }).flatten().boxed();
         let (name, relative, content) = (name.into(), "stdin".into(), Content::Stream(Mutex::new(Some(pieces)).into()));
-        Self { name, relative, size: 0, modified: 0, tag: None, content, compression: None }
+        Self { name, relative, size: 0, modified: 0, tag: None, content, compression: None, sha256: None }
     }
 
     /// Its URL or path.
@@ -127,7 +130,21 @@ impl InputFile {
 
     /// Makes one attempt to read it whole, as a codec sees it.
     pub(super) async fn plain(&self, text: Text) -> Result<ByteStream> {
-        self.unpack(self.saved(0..self.size).await?, text).await
+        self.unpack(self.checked().await?, text).await
+    }
+
+    /// Makes one attempt to read all the saved bytes. It fails at the end if they have the wrong hash.
+    pub(super) async fn checked(&self) -> Result<ByteStream> {
+        let saved = self.saved(0..self.size).await?;
+        let Some(expected) = self.sha256.clone() else { return Ok(saved) };
+        let hashed = stream::try_unfold((saved, Sha256::new(), expected), |(mut saved, hash, expected)| async move {
+            match saved.try_next().await? {
+                Some(piece) => Ok(Some((piece.clone(), (saved, hash.chain_update(piece), expected)))),
+                None if hex::encode(hash.finalize()) == expected => Ok(None),
+                None => Err(Error::failed("it is damaged: its SHA-256 is not the one in the manifest")),
+            }
+        });
+        Ok(hashed.boxed())
     }
 
     async fn unpack(&self, saved: ByteStream, text: Text) -> Result<ByteStream> {

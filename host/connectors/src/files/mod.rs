@@ -1,13 +1,16 @@
 //! Files of rows: local ones, S3 objects and the standard streams.
 //!
-//! [`find`] turns a URL or a glob into [`InputFile`]s, and a [`FileSource`] cuts them into ranges. [`Output`] is the
-//! way back. Codecs see plain bytes, with text in UTF-8: [`Compression`] and [`Text`] encodings are undone here.
+//! [`find`] turns a URL or a glob into [`InputFile`]s, and a [`FileSource`] cuts them into ranges. [`Output`] writes
+//! one file, and [`FileSink`] a directory of them with a [`Manifest`]. Codecs see plain bytes, with text in UTF-8:
+//! [`Compression`] and [`Text`] encodings are done and undone here.
 
 mod compression;
 mod input;
 mod listing;
+mod manifest;
 mod offsets;
 mod output;
+mod sink;
 mod source;
 mod text;
 
@@ -21,7 +24,9 @@ use ytferry_engine::{Error, Result};
 pub use compression::Compression;
 pub use input::InputFile;
 pub use listing::find;
+pub use manifest::{Manifest, StoredFile};
 pub use output::Output;
+pub use sink::FileSink;
 pub use source::{FileSource, Reading};
 pub use text::Text;
 

@@ -19,6 +19,8 @@ pub struct Output {
 }
 
 impl Output {
+    pub const STANDARD: Self = Self { location: None, compression: Compression::None, text: Text::Binary };
+
     /// `url` is a file or `-`. Its name gives the compression. Nothing is written yet.
     pub async fn new(url: &str, text: Text, s3: &S3Options, retry: &Retry) -> Result<Self> {
         let compression = Compression::of_name(url).0;
@@ -38,14 +40,9 @@ impl Output {
         Ok(Self { location: Some(parsed.open(s3, retry).await?), compression, text })
     }
 
-    /// The bytes to save, for a codec's output that comes in whole rows.
-    pub fn pack(&self, content: ByteStream) -> ByteStream {
-        self.compression.compress(self.text.encode(content))
-    }
-
-    /// A file appears whole or not at all. A pipe whose reader has had enough is no error.
+    /// `content` comes in whole rows. A file appears whole or not at all. A pipe whose reader has had enough is no error.
     pub async fn write(&self, content: ByteStream) -> Result<()> {
-        let mut content = self.pack(content);
+        let mut content = self.compression.compress(self.text.encode(content));
         let mut pipe = match &self.location {
             Some(file) if !is_special(file) => {
                 return file.store.upload(&file.key, content, Condition::Always).await.map(drop);

@@ -58,7 +58,10 @@ impl Reading {
     async fn cut(&self, file: InputFile, range_bytes: u64) -> Result<Vec<Piece>> {
         let file = Arc::new(file);
         let is_large = file.size() * if self.random_access { EXPANSION } else { 1 } > range_bytes;
-        if is_large && let Some(skipped) = self.plain_from(&file).await? {
+        if is_large
+            && file.sha256.is_none()
+            && let Some(skipped) = self.plain_from(&file).await?
+        {
             let (Coding { codec, format, culprit }, input) = (self.coding.clone(), self.offsets(&file, skipped));
             let splits = spawn_blocking(move || codec.splits(&format, input, range_bytes)).await?;
             let splits = splits.map_err(|fault| culprit.error(fault))?;
@@ -151,6 +154,10 @@ impl Source for FileSource {
     async fn read(&self, index: u64) -> Result<Payload> {
         let Piece { file, skipped, split, .. } = self.piece(index);
         let content = match split {
+            // The decoder starts once this stream has ended.
+            _ if self.reading.random_access && file.sha256.is_some() => {
+                file.checked().await?.try_filter(|_| std::future::ready(false)).boxed()
+            }
             _ if self.reading.random_access => stream::empty().boxed(),
             Some(split) => file.saved(split.start + skipped..split.end + skipped).await?,
             None => file.plain(self.reading.text).await?,

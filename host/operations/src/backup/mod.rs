@@ -1,6 +1,8 @@
-//! `s3_export` and `s3_restore` on ytclone's archives, and the commands that look after those.
+//! `s3_export` and `s3_restore` on ytclone's archives or on plain files, and the commands that look after archives.
 
 pub mod export;
+pub mod export_files;
+mod files_spec;
 mod inventory;
 mod portable;
 mod prune;
@@ -11,6 +13,7 @@ mod spec;
 mod time;
 mod verify;
 
+pub use files_spec::{FilesExportSpec, Layout};
 pub use inventory::{Inventory, ListedNode, ListedVersion, inventory};
 pub use prune::{Pruned, prune};
 pub use spec::{ArchiveKeys, ExportSpec, RestoreSpec, RetentionSpec};

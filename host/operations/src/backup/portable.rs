@@ -49,12 +49,25 @@ pub fn link_target(link: &NodeInfo) -> Option<Path> {
     link.attributes.get("target_path").and_then(Node::as_bytes).map(Path::from_bytes)
 }
 
-/// Splits an attributes object into the schema and the rest.
-pub fn unpack(archived: &Archived, mut attributes: Map) -> Result<(TableSchema, Map)> {
+/// Those of `attributes` that are not the system's.
+pub fn only_user(kind: &NodeKind, mut attributes: Map) -> Map {
+    let system = system_keys(kind);
+    attributes.retain(|key, _| !system.iter().any(|name| key == name));
+    attributes
+}
+
+/// Stored attributes, checked for what a restore must not apply.
+pub fn without_placement(mut attributes: Map) -> Result<Map> {
     if let Some(key) = FORBIDDEN.iter().find(|key| attributes.contains_key(key)) {
         return Err(Error::failed(format!("its attributes hold `{key}`, which no export puts there")));
     }
     attributes.remove(STATE_ATTRIBUTE);
+    Ok(attributes)
+}
+
+/// Splits an attributes object into the schema and the rest.
+pub fn unpack(archived: &Archived, attributes: Map) -> Result<(TableSchema, Map)> {
+    let mut attributes = without_placement(attributes)?;
     if archived.manifest.kind != Kind::Table {
         return Ok((TableSchema::schemaless(), attributes));
     }

@@ -29,6 +29,10 @@ struct EncryptionSpec {
 }
 
 impl ArchiveKeys {
+    pub fn has_password(&self) -> bool {
+        self.encryption.is_some()
+    }
+
     /// `directory` is what local paths are relative to.
     pub async fn open(&self, url: &str, directory: &LocalPath, retry: &Retry) -> Result<Folder> {
         let cipher = self.encryption.as_ref().map(|spec| Cipher::new(&spec.password.resolve(directory)?));
@@ -95,13 +99,8 @@ impl ExportSpec {
         let spec = Self { archive, transforms, ..keys.finish()? };
         StoreUrl::parse(&spec.output_url, LocalPath::new("/")).context("`output_url`")?;
         spec.retention.map(RetentionSpec::resolve).transpose()?;
-        let inputs: Vec<_> = spec.inputs().map(names).collect::<Result<_>>()?;
-        let nested = inputs.iter().any(|outer| inputs.iter().filter(|inner| inner.starts_with(outer)).count() > 1);
-        let fault = if inputs.is_empty() {
-            "`input_paths` is empty"
-        } else if nested {
-            "one of `input_paths` lies within another"
-        } else if spec.input_paths.0.iter().any(|input| !input.selection.is_whole()) {
+        check_inputs(&spec.inputs().map(names).collect::<Result<Vec<_>>>()?)?;
+        let fault = if spec.input_paths.0.iter().any(|input| !input.selection.is_whole()) {
             "an archive holds whole nodes, so `input_paths` cannot select rows or columns; transforms can"
         } else if spec.compression_level.is_some_and(|level| !(-7..=22).contains(&level)) {
             "`compression_level` must be from -7 to 22"
@@ -120,6 +119,17 @@ impl ExportSpec {
     pub fn keeps_history(&self) -> bool {
         self.keep_history.unwrap_or(true)
     }
+}
+
+/// Each input is given by its [`names`].
+pub fn check_inputs(inputs: &[Vec<BString>]) -> Result<()> {
+    if inputs.is_empty() {
+        return Err(Error::spec("`input_paths` is empty"));
+    }
+    if inputs.iter().any(|outer| inputs.iter().filter(|inner| inner.starts_with(outer)).count() > 1) {
+        return Err(Error::spec("one of `input_paths` lies within another"));
+    }
+    Ok(())
 }
 
 /// The names from the root down to the node, which make its key in an archive.
@@ -159,6 +169,8 @@ pub struct RestoreSpec {
     pub input_url: String,
     #[serde(alias = "output_table_path")]
     pub output_path: OutputPath,
+    /// By default an archive, or else files.
+    pub layout: Option<super::Layout>,
     pub as_of: Option<Moment>,
     #[serde(default)]
     pub overwrite: bool,

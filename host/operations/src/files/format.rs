@@ -75,6 +75,23 @@ impl std::str::FromStr for FileFormat {
     }
 }
 
+impl std::fmt::Display for FileFormat {
+    /// As it is typed.
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let spelled = |(key, value): (_, &Node)| match value.as_str() {
+            Some(word) if word.bytes().all(|byte| byte.is_ascii_lowercase()) && !word.is_empty() => {
+                format!("{key}={word}")
+            }
+            _ => format!("{key}={value}"),
+        };
+        let options: Vec<_> = self.0.options.0.iter().map(spelled).collect();
+        if !options.is_empty() {
+            write!(out, "<{}>", options.join(";"))?;
+        }
+        out.write_str(&self.0.name)
+    }
+}
+
 impl<'de> Deserialize<'de> for FileFormat {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let node = Node::deserialize(deserializer)?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use format::FileFormat;
 use serde::Deserialize;
 use ytferry_archive::store::S3Options;
-pub use ytferry_connectors::files::{Compression, InputFile};
+pub use ytferry_connectors::files::{Compression, InputFile, Output, STANDARD_STREAM};
 use ytferry_connectors::files::{FileSource, Reading, find};
 use ytferry_engine::{Context, Cuts, Error, Result, Source};
 use ytferry_model::batch::Format;

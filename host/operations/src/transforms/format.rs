@@ -65,6 +65,12 @@ impl LoadedFormat {
         Self::load(Format::table_yson(), Path::new("")).await
     }
 
+    /// The same format from another build of its codec, to compare the two.
+    #[must_use]
+    pub fn with_codec(&self, codec: Arc<dyn Codec>) -> Self {
+        Self { codec, ..self.clone() }
+    }
+
     /// Its calls block.
     pub fn codec(&self) -> &Arc<dyn Codec> {
         &self.codec

@@ -247,6 +247,14 @@ impl TablePlan {
         self
     }
 
+    /// For a look at the output that leaves no trace: bad rows are dropped, and nothing is counted.
+    #[must_use]
+    pub fn for_trial(mut self) -> Self {
+        let discarding = Rejects::new(Box::new(reject_logs::Nowhere), u64::MAX);
+        self.pipeline.rejects = self.pipeline.rejects.map(|_| discarding.into());
+        Self { progress: Arc::default(), ..self }
+    }
+
     /// See [`Pipeline::into_batches`].
     pub fn into_batches(self, source: Arc<dyn Source>) -> Batches {
         self.pipeline.into_batches(Venue::Here, source, self.progress)

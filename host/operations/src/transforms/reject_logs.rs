@@ -150,3 +150,12 @@ impl RejectLog for FileLog {
         written.with_context(|| format!("writing rejected rows to {}", self.path.display()))
     }
 }
+
+pub(super) struct Nowhere;
+
+#[async_trait]
+impl RejectLog for Nowhere {
+    async fn append(&self, _: Vec<Node>) -> Result<()> {
+        Ok(())
+    }
+}

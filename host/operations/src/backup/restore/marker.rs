@@ -5,6 +5,7 @@
 
 use ytferry_archive::{canonical, sha256};
 use ytferry_connectors::cypress::{NodeInfo, NodeKind};
+use ytferry_engine::{Error, Result};
 use ytferry_model::map;
 use ytferry_model::yson::{Map, Node};
 
@@ -19,6 +20,19 @@ pub enum Standing {
         fingerprint: String,
         provisional: bool,
     },
+}
+
+impl Standing {
+    /// Without `overwrite`, only a restore's own work is replaced. `what` is what `overwrite` would replace.
+    pub fn check_replaceable(&self, existing: &NodeInfo, what: &str) -> Result<()> {
+        let fault = match self {
+            Self::Untouched { .. } => return Ok(()),
+            Self::Foreign => "was not written by a restore",
+            Self::Changed => "has changed since it was restored",
+        };
+        Err(Error::failed(format!("the {} {} {fault}", existing.kind, existing.path))
+            .with_hint(format!("restore to another path, or set `overwrite = %true` to replace {what}")))
+    }
 }
 
 /// `user` holds the node's user attributes.

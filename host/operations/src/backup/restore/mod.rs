@@ -1,5 +1,6 @@
 //! `s3_restore`: an archived node or tree onto a cluster. Nodes that the archive lacks stay as they are.
 
+mod files;
 mod marker;
 mod node;
 
@@ -14,10 +15,10 @@ use ytferry_engine::{Error, Fault, Result, Route};
 use ytferry_yt::{Client, ZstdSupport};
 
 use self::node::NodeRestore;
-use super::RestoreSpec;
 use super::reader::{self, Reader};
 use super::rows::RowPath;
 use super::spec::Preserve;
+use super::{Layout, RestoreSpec};
 use crate::Job;
 
 struct Restorer {
@@ -40,10 +41,21 @@ struct Entry {
 pub async fn run(job: &Job, spec: &RestoreSpec) -> Result<()> {
     let progress = &job.run.progress;
     let root = spec.archive.open(&spec.input_url, &job.directory, &job.run.retry).await?;
+    let location = root.location.clone();
+    let archive = match spec.layout {
+        Some(Layout::Files) => Err(Error::failed(format!("no table is kept as files at or below {}", location.url()))),
+        _ => progress.timed("plan", Reader::open(root, spec.as_of)).await,
+    };
+    let reader = match archive {
+        Err(error) if error.fault == Fault::Final && spec.layout != Some(Layout::Archive) => {
+            return files::run(job, spec, files::Listing::take(&location).await?.ok_or(error)?).await;
+        }
+        archive => archive?,
+    };
     let client = job.destination_cluster()?;
     let rows = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client));
-    let opening = async { tokio::try_join!(Reader::open(root, spec.as_of), client.zstd_support(), rows) };
-    let (reader, zstd, rows) = progress.timed("plan", opening).await?;
+    let opening = async { tokio::try_join!(client.zstd_support(), rows) };
+    let (zstd, rows) = progress.timed("plan", opening).await?;
     match zstd {
         _ if !rows.is_empty() => progress.set_route(Route::Transcode, "the spec has transforms"),
         ZstdSupport::Works => progress.set_route(Route::Relay, "the stored zstd frames go to the proxy as they are"),

@@ -6,7 +6,7 @@ use ytferry_archive::{Archived, Kind, TableFormat, sha256};
 use ytferry_connectors::archive::ArchiveSource;
 use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, TableSchema, Target, write_node};
 use ytferry_engine::tree::Visited;
-use ytferry_engine::{Error, Result, Source};
+use ytferry_engine::{Result, Source};
 use ytferry_model::BString;
 use ytferry_model::ypath::Path;
 use ytferry_model::yson::{Map, Node};
@@ -119,15 +119,10 @@ impl<'a> NodeRestore<'a> {
     fn check_permitted(&self, existing: &NodeInfo, user: &Map, standing: &Standing) -> Result<()> {
         let loses_nothing = self.kind == NodeKind::Directory
             && user.iter().all(|(key, value)| self.attributes.plain.get(key) == Some(value));
-        let fault = match standing {
-            _ if self.restorer.spec.overwrite || loses_nothing => return Ok(()),
-            Standing::Untouched { .. } => return Ok(()),
-            Standing::Foreign => "was not written by a restore",
-            Standing::Changed => "has changed since it was restored",
-        };
-        let what = if self.kind == NodeKind::Directory { "its attributes" } else { "it" };
-        Err(Error::failed(format!("the {} {} {fault}", existing.kind, existing.path))
-            .with_hint(format!("restore to another path, or set `overwrite = %true` to replace {what}")))
+        if self.restorer.spec.overwrite || loses_nothing {
+            return Ok(());
+        }
+        standing.check_replaceable(existing, if self.kind == NodeKind::Directory { "its attributes" } else { "it" })
     }
 
     /// An unchanged node may still lack its final note, or what `preserve` asks for.
@@ -208,9 +203,7 @@ impl<'a> NodeRestore<'a> {
     }
 
     fn user_attributes(&self) -> Map {
-        let (system, mut user) = (portable::system_keys(&self.kind), self.attributes.plain.clone());
-        user.retain(|key, _| !system.iter().any(|name| key == name));
-        user
+        portable::only_user(&self.kind, self.attributes.plain.clone())
     }
 }
 

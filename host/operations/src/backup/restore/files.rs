@@ -1,0 +1,177 @@
+//! Restores the tables of an export with `layout = files`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use ytferry_archive::sha256;
+use ytferry_archive::store::{self, Location};
+use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeKind, TableSchema, Target, write_node};
+use ytferry_connectors::files::{FileSource, InputFile, Manifest, Reading};
+use ytferry_engine::tree::{self, Visited, Visitor};
+use ytferry_engine::{Context, Error, Fault, Result, Route};
+use ytferry_model::batch::Format;
+use ytferry_model::schema::Schema;
+use ytferry_model::yson::{self, Map};
+use ytferry_yt::{Client, ZstdSupport};
+
+use super::marker::{self, Standing};
+use crate::backup::files_spec::check_format;
+use crate::backup::portable::{self, MARKER};
+use crate::backup::rows::{RowPath, TableName};
+use crate::backup::{RestoreSpec, reader};
+use crate::files::FileFormat;
+use crate::transforms::TransformKeys;
+use crate::{Job, PlannedWrite};
+
+/// The objects below an export's root, by their keys there.
+pub struct Listing {
+    root: Location,
+    objects: HashMap<String, store::Entry>,
+    /// The directories that have a manifest.
+    tables: Vec<String>,
+}
+
+impl Listing {
+    /// `None` if no table is kept as files there.
+    pub async fn take(root: &Location) -> Result<Option<Self>> {
+        let keyed = |entry: store::Entry| (entry.key[root.key.len()..].trim_start_matches('/').to_owned(), entry);
+        let objects: HashMap<_, _> = root.store.list(&root.key).map_ok(keyed).try_collect().await?;
+        let places = objects.keys().map(|key| key.rsplit_once('/').unwrap_or(("", key)));
+        let mut tables: Vec<_> =
+            places.filter(|(_, name)| *name == Manifest::NAME).map(|(table, _)| table.to_owned()).collect();
+        // A table whose first export stopped has files and no manifest, and must not go unnoticed.
+        tables.extend(
+            objects.keys().filter_map(|key| Some(key.split_once("_receipts/")?.0.trim_end_matches('/').into())),
+        );
+        tables.sort();
+        tables.dedup();
+        Ok((!tables.is_empty()).then(|| Self { root: root.clone(), objects, tables }))
+    }
+
+    fn files(&self, table: &str, manifest: &Manifest) -> Result<Vec<InputFile>> {
+        let files = manifest.files.iter().map(|file| {
+            let key = if table.is_empty() { file.name.clone() } else { format!("{table}/{}", file.name) };
+            let entry = self.objects.get(&key).filter(|entry| entry.size == file.bytes).ok_or_else(|| {
+                Error::failed(format!("{} is missing, or has the wrong size", self.root.join(&key).url()))
+            })?;
+            let mut input = InputFile::stored(&self.root, entry.clone(), file.name.clone());
+            (input.compression, input.sha256) = (Some(manifest.compression), Some(file.sha256.clone()));
+            Ok(input)
+        });
+        files.collect()
+    }
+}
+
+struct Restorer {
+    job: Job,
+    spec: RestoreSpec,
+    client: Client,
+    listing: Listing,
+    transformed: RowPath,
+    unchanged: RowPath,
+}
+
+pub async fn run(job: &Job, spec: &RestoreSpec, listing: Listing) -> Result<()> {
+    if spec.as_of.is_some() || !spec.preserve.is_empty() || spec.archive.has_password() {
+        return Err(Error::spec("an export with `layout = files` has no history, ACLs or encryption")
+            .with_hint("leave out `as_of`, `preserve` and `encryption`"));
+    }
+    let client = job.destination_cluster()?;
+    let transformed = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client)).await?;
+    let unchanged = RowPath::load(job, &TransformKeys::default(), &spec.copy_unchanged, None).await?;
+    job.run.progress.set_route(Route::Transcode, "the tables are kept as plain files");
+    let tables = listing.tables.clone();
+    let restorer = Restorer { job: job.clone(), spec: spec.clone(), client, listing, transformed, unchanged };
+    tree::walk(&job.run, Arc::new(restorer), tables).await
+}
+
+/// What a manifest says in YSON.
+fn unpack(manifest: &Manifest) -> Result<(FileFormat, TableSchema, Map)> {
+    let format = manifest.format.parse()?;
+    check_format(&format)?;
+    let schema =
+        TableSchema { schema: Schema::from_node(&yson::parse(&manifest.schema)?)?, strong: !manifest.weak_schema };
+    let attributes = portable::without_placement(yson::from_node(&yson::parse(&manifest.attributes)?)?)?;
+    Ok((format, schema, attributes))
+}
+
+#[async_trait]
+impl Visitor for Restorer {
+    type Node = String;
+
+    fn name(&self, table: &String) -> String {
+        self.listing.root.join(table).url()
+    }
+
+    fn may_have_children(&self, _: &String) -> bool {
+        false
+    }
+
+    async fn visit(&self, table: &String) -> Result<Visited<String>> {
+        let (job, names, directory) = (&self.job, reader::decode(table)?, self.listing.root.join(table));
+        let (path, relative) = (reader::below(&self.spec.output_path.path, &names), reader::joined(&names));
+        let is_excluded = |depth| {
+            let above = reader::below(&self.spec.output_path.path, &names[..depth]);
+            self.spec.exclude.matches(&reader::joined(&names[..depth]), above.as_str())
+        };
+        if (1..=names.len()).any(is_excluded) {
+            job.run.progress.count("nodes excluded", 1);
+            return Ok(Visited::Children(Vec::new()));
+        }
+        let (manifest, _) = Manifest::read(&directory).await?.ok_or_else(|| {
+            Error::failed("it has files but no manifest, so its export never finished")
+                .with_hint("run the export again")
+        })?;
+        let unpacked = unpack(&manifest).map_err(|error| error.with_fault(Fault::Final));
+        let (format, mut schema, plain) = unpacked.context("its manifest")?;
+        let name = TableName::new(&relative, &manifest.source);
+        let rows = if self.transformed.changes(name)? { &self.transformed } else { &self.unchanged };
+        let mut plan = rows.plan(name, &schema.schema, &format.0.to_node(), &Format::table_yson().to_node()).await?;
+        if !plan.steps().is_empty() {
+            schema = schema.changed_to(plan.output_schema().clone());
+        }
+        let hashes: Vec<_> = manifest.files.iter().map(|file| file.sha256.as_str()).collect();
+        let fingerprint = sha256(format!("{} {} {}", manifest.fingerprint, plan.identity(), hashes.join(" ")));
+
+        let destination = Destination::inspect(&self.client, &path).await?;
+        destination.check_kind(&NodeKind::Table)?;
+        if let Some(existing) = &destination.existing {
+            let standing = marker::standing(existing, &existing.user_attributes(&self.client).await?);
+            if matches!(&standing, Standing::Untouched { fingerprint: found, .. } if *found == fingerprint) {
+                return Ok(Visited::Unchanged);
+            }
+            if !self.spec.overwrite {
+                standing.check_replaceable(existing, "it")?;
+            }
+        }
+        let (files, user) =
+            (self.listing.files(table, &manifest)?, portable::only_user(&NodeKind::Table, plain.clone()));
+        let attributes = NodeAttributes { plain, remove_others: true, access: Map::new() };
+        if job.dry_run {
+            let (content, staged) = (format!("{} ({} rows)", directory.url(), manifest.rows()), files.len() > 1);
+            job.plan_write(&destination, PlannedWrite { content, append: false, staged, attributes: &attributes })
+                .await?;
+            return Ok(Visited::Children(Vec::new()));
+        }
+
+        let (loaded, text) = format.load(&job.directory).await?;
+        let (random_access, retry) = (loaded.description().random_access, job.run.retry.clone());
+        let reading = Reading { coding: loaded.coding(false), random_access, text, retry };
+        let source = FileSource::new(directory.url(), files, reading, u64::MAX).await?;
+        if self.client.zstd_support().await? != ZstdSupport::Works {
+            plan = plan.uncompressed();
+        }
+        let target = Target {
+            attributes,
+            expected_length: plan.steps().is_empty().then(|| manifest.rows()),
+            note: Some((MARKER.to_owned(), marker::provisional(&fingerprint, &user))),
+            ..Target::new(NodeKind::Table, schema, fingerprint.clone())
+        };
+        if let Some(published) = write_node(&job.run, plan.wrap(Arc::new(source)), destination, target).await? {
+            published.stamp(MARKER, |node| Ok(marker::confirmed(node, &user, &fingerprint).into())).await?;
+        }
+        Ok(Visited::Copied)
+    }
+}
