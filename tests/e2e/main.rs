@@ -5,6 +5,7 @@ mod cluster;
 mod examples;
 mod executor;
 mod faults;
+mod files;
 mod loads;
 mod plugins;
 mod remote_copy;

@@ -1,8 +1,10 @@
 //! A module for each command: its arguments, its help and what it does.
 
 mod archive;
+mod bench;
 mod clone;
 mod cluster;
+mod convert;
 mod generate;
 mod plugin;
 mod read;
@@ -21,6 +23,8 @@ pub enum Command {
     RemoteCopy(remote_copy::RemoteCopy),
     Clone(Box<clone::CloneTree>),
     Read(read::Read),
+    Convert(convert::Convert),
+    Bench(bench::Bench),
     Verify(verify::Verify),
     #[command(subcommand)]
     Archive(archive::Archive),
@@ -47,6 +51,8 @@ impl Command {
             Self::Clone(command) => command.run().await,
             Self::Verify(command) => command.run().await,
             Self::Archive(command) => interruptible(command.run()).await,
+            Self::Convert(command) => interruptible(command.run()).await,
+            Self::Bench(command) => interruptible(command.run()).await,
             Self::Read(command) => interruptible(command.run()).await,
             Self::Plugin(command) => interruptible(command.run()).await,
             Self::Job => interruptible(ytferry_operations::run_job()).await,

@@ -1,13 +1,9 @@
-use std::io::ErrorKind;
-
-use futures::TryStreamExt;
-use tokio::io::AsyncWriteExt;
-use ytferry_engine::{Error, Result, block};
+use futures::StreamExt;
+use ytferry_engine::{Result, block};
 use ytferry_model::ypath::RichPath;
-use ytferry_operations::Job;
-use ytferry_operations::spec::Settings;
-
-use crate::local;
+use ytferry_operations::convert::{Destination, Input};
+use ytferry_operations::files::{FileFormat, Output, STANDARD_STREAM};
+use ytferry_operations::paths::InputPath;
 
 /// Write a table's rows to standard output
 #[derive(clap::Args)]
@@ -17,24 +13,22 @@ pub struct Read {
     /// The cluster [default: YT_PROXY]
     #[arg(long, value_name = "ADDRESS")]
     proxy: Option<String>,
+    /// Such as json, csv, parquet, '<format=binary>yson' or a .wasm file [default: the cluster's text YSON]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<FileFormat>,
 }
 
 impl Read {
     pub async fn run(self) -> Result<()> {
-        let job =
-            Job::new(Settings { proxy: self.proxy, ..Settings::default() }, Default::default(), false, local::connect);
-        let format = ytferry_model::yson::parse("<format=text>yson")?;
-        let mut pieces = block::decoded(job.cluster()?.read_table(&self.path, &format, Some(1)).await?.blocks);
-        let mut out = tokio::io::stdout();
-        let written = async {
-            while let Some(piece) = pieces.try_next().await.map_err(std::io::Error::other)? {
-                out.write_all(&piece).await?;
-            }
-            out.flush().await
-        };
-        match written.await {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::from(error)),
-            _ => Ok(()),
+        let job = super::convert::job(self.proxy);
+        if self.format.is_some() {
+            let path = InputPath::new(&self.path)?;
+            let to = Destination::new(&job, STANDARD_STREAM, self.format, None);
+            let (to, table) = tokio::try_join!(to, Input::table(&job, &path))?;
+            return table.write(&job, &Default::default(), &to).await;
         }
+        let format = ytferry_model::yson::parse("<format=text>yson")?;
+        let rows = job.cluster()?.read_table(&self.path, &format, Some(1)).await?.blocks;
+        Output::STANDARD.write(block::decoded(rows).boxed()).await
     }
 }

@@ -39,7 +39,7 @@ pub(super) async fn encode(
 /// Whether the format is a header and then rows that do not depend on each other, so that any instance can write any.
 fn is_row_by_row(format: &LoadedFormat, schema: &Schema) -> bool {
     let is_array = format.format().options.0.get("array").and_then(Node::as_bool) == Some(true);
-    format.plugin().is_built_in()
+    format.is_built_in()
         && match &*format.format().name {
             "yson" | "skiff" | "dsv" => true,
             "json" => !is_array,

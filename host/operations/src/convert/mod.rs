@@ -154,7 +154,7 @@ pub async fn convert(job: &Job, from: &FilesSpec, transforms: &TransformKeys, to
         }
     }
     let describes_itself =
-        |format: &LoadedFormat| format.plugin().is_built_in() && SELF_DESCRIBING.contains(&&*format.format().name);
+        |format: &LoadedFormat| format.is_built_in() && SELF_DESCRIBING.contains(&&*format.format().name);
     let needs_no_schema = transforms.is_empty() && describes_itself(&files.format) && describes_itself(&to.format);
     let schema = from.schema.clone().or(needs_no_schema.then(Schema::schemaless));
     Input::files(&files, schema, FILE_RANGE_BYTES).await?.write(job, transforms, to).await

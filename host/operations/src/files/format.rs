@@ -51,7 +51,7 @@ impl FileFormat {
         let is_text = TEXT_FORMATS.contains(&&*format.name);
         let encoding = format.options.0.remove("encoding");
         let loaded = LoadedFormat::load(format, directory).await?;
-        let is_binary = loaded.description().random_access || !is_text && loaded.plugin().is_built_in();
+        let is_binary = loaded.description().random_access || !is_text && loaded.is_built_in();
         let text = match encoding.as_ref().map(Node::as_str) {
             Some(_) if is_binary => return Err(Error::spec(format!("{} has no `encoding`", self.0.name))),
             Some(label) => Text::named(label.unwrap_or_default())?,

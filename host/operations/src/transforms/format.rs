@@ -80,6 +80,10 @@ impl LoadedFormat {
         self.sandboxed.plugin()
     }
 
+    pub fn is_built_in(&self) -> bool {
+        self.plugin().is_built_in()
+    }
+
     pub fn format(&self) -> &Format {
         &self.format
     }

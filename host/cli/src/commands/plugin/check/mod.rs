@@ -1,7 +1,7 @@
 //! Runs a plugin on a sample, as a spec would, and reports how it behaves.
 
 mod codec;
-mod transform;
+pub mod transform;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -108,7 +108,7 @@ impl Check {
     }
 }
 
-async fn kind_of(location: String) -> Result<PluginKind> {
+pub async fn kind_of(location: String) -> Result<PluginKind> {
     let kinds = [PluginKind::Transform, PluginKind::Codec];
     if let Some(kind) = kinds.into_iter().find(|kind| BuiltIn::find(*kind, &location).is_some()) {
         return Ok(kind);
@@ -144,7 +144,7 @@ impl Sample {
     }
 }
 
-fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
+pub fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
     let (part, pushed) = match format.description().random_access {
         true => (Part { input: std::sync::Arc::new(bytes.to_vec()), split: None }, &[][..]),
         false => (Part::default(), bytes),
@@ -160,7 +160,7 @@ fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usiz
     decode().map_err(|fault: Fault| format.error(fault))
 }
 
-fn encode(format: &LoadedFormat, schema: &Schema, batches: &[Batch]) -> Result<Vec<u8>> {
+pub fn encode(format: &LoadedFormat, schema: &Schema, batches: &[Batch]) -> Result<Vec<u8>> {
     let encoder = format.codec().encoder(format.format(), schema);
     encoder.and_then(|mut encoder| encode_all(&mut *encoder, batches)).map_err(|fault| format.error(fault))
 }

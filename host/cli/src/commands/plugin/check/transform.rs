@@ -10,9 +10,9 @@ use super::{Sample, decode, describe, encode, report, rows_of, speed, verdict};
 const SHOWN_ROWS: usize = 5;
 
 #[derive(Default)]
-struct Collected {
-    batches: Vec<Batch>,
-    bad_rows: Vec<(u64, String)>,
+pub struct Collected {
+    pub batches: Vec<Batch>,
+    pub bad_rows: Vec<(u64, String)>,
 }
 
 impl Outlet for Collected {
@@ -27,7 +27,7 @@ impl Outlet for Collected {
     }
 }
 
-fn run(chain: &mut Chain, batches: Vec<Batch>) -> Result<Collected> {
+pub fn run(chain: &mut Chain, batches: Vec<Batch>) -> Result<Collected> {
     let (mut collected, mut numbers) = (Collected::default(), 0..);
     for batch in batches {
         let rows = Rows { numbers: numbers.by_ref().take(batch.rows).collect(), batch };
