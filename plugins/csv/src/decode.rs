@@ -1,20 +1,20 @@
 use ytferry_rows::lines::{self, check_utf8};
 use ytferry_rows::text::{Form, Habits};
 use ytferry_rows::{Pending, Rows};
-use ytferry_sdk::{Cell, Decoded, Decoder, Fault, Primitive, Result, Schema, Split};
+use ytferry_sdk::{BATCH_BYTES, Cell, Decoded, Decoder, Fault, Primitive, Result, Schema, Split};
 
-use crate::Options;
-use crate::record::{Field, Record, RecordReader};
-use crate::survey::{SURVEY_BYTES, Survey, simplified};
+use crate::record::{Dialect, Field, Record, RecordReader};
+use crate::survey::{DELIMITERS, SURVEY_BYTES, Survey, simplified};
+use crate::{Options, plain_rows};
 
 /// Where one field of every record goes.
-struct Target {
+pub(crate) struct Target {
     name: String,
     /// Its place in the schema.
-    column: Option<usize>,
-    form: Form,
-    habits: Habits,
-    is_nullable: bool,
+    pub column: Option<usize>,
+    pub form: Form,
+    pub habits: Habits,
+    pub is_nullable: bool,
 }
 
 struct Table {
@@ -22,7 +22,9 @@ struct Table {
     targets: Vec<Target>,
     /// How many fields a record must have: those after it have no names.
     least_fields: usize,
-    quotes_all: bool,
+    dialect: Dialect,
+    /// Whether the fast path can read records of this file.
+    is_plain: bool,
     scratch: Vec<u8>,
 }
 
@@ -54,14 +56,19 @@ impl Table {
         }
         let least_fields =
             survey.names.iter().rposition(|name| !name.is_empty()).map_or(targets.len(), |last| last + 1);
-        let (reader, quotes_all) = (RecordReader::new(survey.dialect), survey.dialect.quotes_all);
-        Ok(Self { reader, targets, least_fields, quotes_all, scratch: Vec::new() })
+        let dialect = survey.dialect;
+        let is_plain = !(dialect.is_padded || dialect.quotes_all)
+            && DELIMITERS.contains(&dialect.delimiter)
+            && options.null_values.is_empty()
+            && targets.iter().all(|target| target.column.is_some() && !matches!(target.form, Form::Node(_)));
+        Ok(Self { reader: RecordReader::new(dialect), targets, least_fields, dialect, is_plain, scratch: Vec::new() })
     }
 
     /// Stores the record that was last read from `raw`, unless it is blank.
     #[inline]
     fn store(&mut self, options: &Options, raw: &[u8], rows: &mut Rows) -> Result<()> {
-        let is_empty = |field: Field| (!field.is_quoted || self.quotes_all) && field.text.trim_ascii().is_empty();
+        let is_empty =
+            |field: Field| (!field.is_quoted || self.dialect.quotes_all) && field.text.trim_ascii().is_empty();
         let count = self.reader.len();
         if self.reader.fields(raw).all(is_empty) {
             // With one column, a blank line is the only way to write null.
@@ -77,7 +84,7 @@ impl Table {
         }
         for (target, Field { text, is_quoted }) in self.targets.iter().zip(self.reader.fields(raw)) {
             let is_null = if target.form.is_bytes() {
-                let is_literal = is_quoted && !self.quotes_all;
+                let is_literal = is_quoted && !self.dialect.quotes_all;
                 target.is_nullable && !is_literal && (text.is_empty() || options.is_null(text))
             } else {
                 text.trim_ascii_start().is_empty() || options.is_null(text)
@@ -114,9 +121,22 @@ impl CsvDecoder {
     }
 
     fn fill(&mut self) -> Result<()> {
-        let Some(table) = &mut self.table else { return Ok(()) };
+        let Some(table) = self.table.as_mut().filter(|_| self.pending.is_ready()) else { return Ok(()) };
+        let ahead = &self.pending.rest()[..self.pending.rest().len().min(2 * BATCH_BYTES)];
+        let utf8_until = self.pending.offset() + lines::utf8_length(ahead) as u64;
         while self.pending.is_ready() && !self.rows.is_full() {
             let input = self.pending.rest();
+            if table.is_plain {
+                let text = &input[..utf8_until.saturating_sub(self.pending.offset()) as usize];
+                if let Some(length) =
+                    plain_rows::read(&table.targets, table.dialect, text, &mut self.rows, &mut table.scratch)
+                {
+                    self.pending.skip(length);
+                    self.line += 1;
+                    continue;
+                }
+                self.rows.abandon_row();
+            }
             match table.reader.read(input, self.pending.has_ended()) {
                 Record::Whole { length, lines } => {
                     let raw = &input[..length];

@@ -4,6 +4,7 @@ use ytferry_rows::{Selection, append};
 use ytferry_sdk::{Batch, Cell, Encoder, Fault, Primitive, Result, Schema, wire};
 
 use crate::Options;
+use crate::survey::DELIMITERS;
 
 /// Besides what would break the row: an empty string would read as null, and a row of spaces as blank.
 #[inline(always)]
@@ -16,6 +17,8 @@ pub(crate) struct CsvEncoder {
     options: Options,
     schema: Schema,
     delimiter: u8,
+    /// With one column, no delimiter tells a reader that the other candidates are data.
+    is_one_column: bool,
     /// Chosen at the first batch, whose undeclared columns get a place too.
     columns: Option<(Selection, Vec<Form>)>,
 }
@@ -28,7 +31,7 @@ impl CsvEncoder {
             return Err(Fault::options(schema.unknown_column(unknown)));
         }
         let delimiter = options.delimiter.map_or(options.usual_delimiter, |mark| mark.0);
-        Ok(Self { options, schema: schema.clone(), delimiter, columns: None })
+        Ok(Self { options, schema: schema.clone(), delimiter, is_one_column: false, columns: None })
     }
 
     fn start(&mut self, first: &Batch, out: &mut Vec<u8>) -> Result<()> {
@@ -49,6 +52,7 @@ impl CsvEncoder {
             }
         };
         let selection = Selection::new(&self.schema, names);
+        self.is_one_column = selection.names.len() == 1;
         let form = |(index, declared): (usize, &Option<usize>)| match declared {
             Some(_) => Form::new(&selection.type_of(&self.schema, index), self.options.modes()),
             None => Form::Bytes(Primitive::String),
@@ -70,7 +74,8 @@ impl CsvEncoder {
         if ytferry_rows::lines::check_utf8(text).is_err() {
             return Err(Fault::data("CSV cannot hold bytes that are not UTF-8"));
         }
-        if !needs_quotes(text, self.delimiter) && !self.options.is_null(text) {
+        let misleads = self.is_one_column && text.iter().any(|byte| DELIMITERS.contains(byte));
+        if !needs_quotes(text, self.delimiter) && !self.options.is_null(text) && !misleads {
             append(out, text);
         } else if self.options.quoting != Some(false) {
             out.push(b'"');

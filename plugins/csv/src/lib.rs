@@ -6,6 +6,7 @@
 mod decode;
 mod encode;
 mod evidence;
+mod plain_rows;
 mod record;
 mod survey;
 

@@ -15,7 +15,7 @@ pub(crate) const SURVEY_BYTES: usize = 1 << 20;
 const LEADING_RECORDS: usize = 40;
 /// How many cells decide the habits.
 const HABIT_CELLS: usize = 20_000;
-const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+pub(crate) const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Survey {

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
-use ytferry_rows::lines::{check_utf8, count_newlines};
+use ytferry_rows::lines::{check_utf8, count_newlines, utf8_length};
 use ytferry_rows::{Pending, Rows};
 use ytferry_sdk::{Cell, Decoded, Decoder, Fault, Result, Schema};
 
 use crate::Options;
+use crate::plain_rows::Cursor;
 use crate::shape::Shape;
 use crate::untyped::Untyped;
 use crate::value::{Composite, Context, Scalar};
@@ -95,6 +96,20 @@ impl RowReader {
 
     #[inline]
     fn read(&mut self, input: &[u8], has_ended: bool, is_line: bool) -> Result<Outcome> {
+        if !self.context.options.encode_utf8 {
+            let mut cursor = Cursor { context: &self.context, rest: input };
+            let length =
+                cursor.row(&self.shapes, &mut self.rows, &mut self.scratch).map(|()| input.len() - cursor.rest.len());
+            if let Some(length) = length.filter(|length| self.rows.end_row(*length).is_ok()) {
+                return Ok(Outcome::Row(length));
+            }
+            self.rows.abandon_row();
+        }
+        self.read_fully(input, has_ended, is_line)
+    }
+
+    #[inline(never)]
+    fn read_fully(&mut self, input: &[u8], has_ended: bool, is_line: bool) -> Result<Outcome> {
         match self.attempt(input) {
             Ok(length) => Ok(Outcome::Row(length)),
             Err(error) => {
@@ -217,10 +232,8 @@ impl JsonDecoder {
         }
         let line_of = |line: u64, offset: usize| line - count_newlines(&input[offset..at]);
         place(at);
-        check_utf8(&input[..at]).map_err(|fault| {
-            let valid = str::from_utf8(&input[..at]).map_or_else(|error| error.valid_up_to(), str::len);
-            fault.at(format_args!("line {}", line_of(self.line, valid)))
-        })?;
+        check_utf8(&input[..at])
+            .map_err(|fault| fault.at(format_args!("line {}", line_of(self.line, utf8_length(&input[..at])))))?;
         Ok((at, is_cut))
     }
 }

@@ -5,6 +5,7 @@
 
 mod decode;
 mod encode;
+mod plain_rows;
 mod shape;
 mod untyped;
 mod value;

@@ -60,7 +60,7 @@ impl Context {
         }
     }
 
-    fn read_text<T>(&self, form: &Form, text: &[u8], take: impl FnOnce(Cell<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn read_text<T>(&self, form: &Form, text: &[u8], take: impl FnOnce(Cell<'_>) -> Result<T>) -> Result<T> {
         let Options { date_order, leading_zeros, .. } = self.options;
         let habits = Habits { date_order, leading_zeros, ..Habits::default() };
         take(form.read(text, habits, &mut self.scratch.borrow_mut())?)

@@ -19,6 +19,11 @@ pub fn count_newlines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
+/// How many of the first bytes are UTF-8.
+pub fn utf8_length(bytes: &[u8]) -> usize {
+    simdutf8::compat::from_utf8(bytes).map_or_else(|error| error.valid_up_to(), str::len)
+}
+
 /// Refuses bytes that are not UTF-8, naming the option that reads them.
 #[inline]
 pub fn check_utf8(bytes: &[u8]) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod decimal;
 mod number;
+mod plain;
 mod time;
 mod uuid;
 
@@ -14,6 +15,7 @@ use ytferry_sdk::yson::{self, Parser, Writer};
 use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell};
 
 pub use number::{DecimalMark, Numeral, is_code, is_ordinary, read_special, write_double, write_integer};
+pub use plain::{read_plain_double, read_plain_integer};
 pub use time::{DateOrder, Moment};
 pub use uuid::UuidMode;
 

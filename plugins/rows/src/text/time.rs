@@ -168,11 +168,35 @@ impl<'a> Scanner<'a> {
 impl Moment {
     /// `None` if the text does not look like a date, and an error if it does but names no one moment.
     pub fn parse(text: &[u8], order: Option<DateOrder>) -> Option<Result<Self>> {
+        if let Some(moment) = Self::parse_iso(text) {
+            return Some(Ok(moment));
+        }
         let mut scanner = Scanner(text);
         let date = scanner.date(order)?;
         let has_time = !scanner.run(|byte| matches!(byte, b'T' | b't' | b' ' | b',')).is_empty();
         let nanos = if has_time { scanner.time()? } else { 0 };
         scanner.0.is_empty().then(|| Self::new(date?, nanos, has_time))
+    }
+
+    /// The fast path: `2024-01-31`, perhaps with `T09:30:00`, six digits of a fraction and `Z`.
+    fn parse_iso(text: &[u8]) -> Option<Self> {
+        #[inline(always)]
+        fn number<const N: usize>(digits: [u8; N]) -> Option<u32> {
+            digits.into_iter().try_fold(0, |value, digit| Some(10 * value + char::from(digit).to_digit(10)?))
+        }
+        let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, ref time @ ..] = *text else { return None };
+        let date = NaiveDate::from_ymd_opt(number([y0, y1, y2, y3])? as i32, number([m0, m1])?, number([d0, d1])?)?;
+        let midnight = i64::from(date.to_epoch_days()) * DAY;
+        let [b'T' | b' ', h0, h1, b':', m0 @ ..b'6', m1, b':', s0 @ ..b'6', s1, ref fraction @ ..] = *time else {
+            return time.is_empty().then_some(Self { micros: midnight, has_time: false });
+        };
+        let seconds = number([h0, h1]).filter(|hour| *hour < 24)? * 3600 + number([m0, m1])? * 60 + number([s0, s1])?;
+        let micros = match *fraction {
+            [] | [b'Z'] => 0,
+            [b'.', a, b, c, d, e, f] | [b'.', a, b, c, d, e, f, b'Z'] => number([a, b, c, d, e, f])?,
+            _ => return None,
+        };
+        Some(Self { micros: midnight + i64::from(seconds) * SECOND + i64::from(micros), has_time: true })
     }
 
     /// `20240131`, which only a schema can tell from a number.
