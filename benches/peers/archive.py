@@ -45,8 +45,8 @@ def main() -> None:
         ranges = [f"{TABLE}[#{start}:#{stop}]" for start, stop in cuts]
 
         def bare(direction: str, method: str, tables: list[str]) -> list[str]:
-            pairs = ((table, s3.signed_url(method, f"/bare/{index}")) for index, table in enumerate(tables))
-            return ["bare_archive", direction, cluster.url, *itertools.chain(*pairs)]
+            pairs = ((table, s3.presigned(method, f"/bare/{index}")) for index, table in enumerate(tables))
+            return ["bare_archive", direction, cluster.url, s3.endpoint, *itertools.chain(*pairs)]
 
         def export(name: str, command: list[str], prefix: str) -> None:
             exports.run(

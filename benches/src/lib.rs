@@ -1,3 +1,4 @@
 //! Criterion benchmarks and side-by-side runs against peers.
 
+pub mod bare;
 pub mod events;

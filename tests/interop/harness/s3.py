@@ -33,10 +33,11 @@ class S3:
             "S3_ENDPOINT": self.endpoint,
         }
 
-    def signed_url(self, method: str, target: str) -> str:
-        """A URL that needs no further credentials."""
+    def presigned(self, method: str, target: str) -> str:
+        """The path and query of a request that needs no further credentials."""
         signer = AwsRequestSigner(REGION, ACCESS_KEY, SECRET_KEY, "s3")
-        return str(signer.presign_url(method, f"{self.endpoint}/{self.bucket}{target}", content_hash=UNSIGNED_PAYLOAD))
+        url = signer.presign_url(method, f"{self.endpoint}/{self.bucket}{target}", content_hash=UNSIGNED_PAYLOAD)
+        return str(url).removeprefix(self.endpoint)
 
     def request(self, method: str, target: str = "", body: bytes = b"") -> tuple[int, bytes]:
         """Send a signed request for `target`, which follows the bucket's name, as in `/key` or `?list-type=2`."""
