@@ -1,22 +1,20 @@
 //! The archive's manifests against the source's listing, before anything is locked or written.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::{StreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
-use ytferry_archive::{Archived, Catalog, Contents, Identity, Kind, history};
+use ytferry_archive::{Archived, Contents, Identity, Kind, history};
 use ytferry_engine::{Error, Result};
 use ytferry_yt::Address;
 
-use super::survey::{Found, Place, State, Survey};
+use super::survey::{Listed, Place, State, Survey};
 use super::{Export, Subtree, mixed_copies};
 use crate::backup::REQUESTS_AT_ONCE;
 
 #[derive(Default)]
 pub struct Comparison {
-    /// The state of the source that each up-to-date node holds.
-    current: HashMap<Place, State>,
     /// The nodes that the archive takes to exist. It is empty if no history is kept.
     alive: Vec<Place>,
     history_bytes: AtomicU64,
@@ -31,8 +29,8 @@ struct Clusters {
 }
 
 impl Comparison {
-    /// Refuses an archive of another cluster, or of the other kind of copy.
-    pub async fn make(export: &Export, subtrees: &[Subtree], survey: &Survey) -> Result<Self> {
+    /// Marks the nodes that are up to date. Refuses an archive of another cluster, or of the other kind of copy.
+    pub async fn make(export: &Export, subtrees: &[Subtree], survey: &mut Survey) -> Result<Self> {
         let mut places = Vec::new();
         for (input, subtree) in subtrees.iter().enumerate() {
             let archived = subtree.catalog.nodes().filter(|(_, contents)| !contents.manifests.is_empty());
@@ -52,44 +50,40 @@ impl Comparison {
                 let url = subtrees[place.0].folder.location.join(&place.1).url();
                 return Err(mixed_copies(&url, archived.transforms().is_some()));
             }
-            clusters.add(export, &archived, survey.state(&place));
-            comparison.add(export, place, &archived, &contents, survey);
+            let listed = survey.find(&place);
+            clusters.add(export, &archived, listed.as_ref().and_then(|listed| listed.state.as_ref()));
+            comparison.add(export, place, &archived, &contents, listed);
         }
         clusters.check(export).map(|()| comparison)
     }
 
-    fn add(&mut self, export: &Export, place: Place, archived: &Archived, contents: &Contents, survey: &Survey) {
+    fn add(
+        &mut self,
+        export: &Export,
+        place: Place,
+        archived: &Archived,
+        contents: &Contents,
+        listed: Option<&mut Listed>,
+    ) {
         let past: BTreeSet<_> = contents.history.iter().map(|past| &past.generation).collect();
         let old = past.into_iter().filter(|generation| **generation != archived.manifest.generation);
         self.add_history(old.map(|generation| contents.size_of(generation)).sum());
         if history::is_deleted(contents, archived.time, i64::MAX) {
             return;
         }
-        if let Some(state) = survey.state(&place).filter(|state| holds(export, archived, state))
-            && contents.lacks(&archived.manifest).is_none()
-        {
-            self.current.insert(place.clone(), state.clone());
+        if let Some(Listed { state: Some(state), is_current, .. }) = listed {
+            *is_current = holds(export, archived, state) && contents.lacks(&archived.manifest).is_none();
         }
         self.alive.extend(export.spec.keeps_history().then_some(place));
     }
 
-    pub fn is_current(&self, node: &Found) -> bool {
-        node.state.as_ref().is_ok_and(|state| self.current.get(&node.place) == Some(state))
-    }
-
     pub fn finds_nothing_new(&self, survey: &Survey) -> bool {
-        let is_unreadable = |node: &Found| node.state.as_ref().map_or(true, |state| state.dynamic);
-        survey.nodes.iter().all(|node| self.is_current(node) || is_unreadable(node)) && self.deleted(survey).is_empty()
+        let is_unreadable = |node: &Listed| node.state.as_ref().is_none_or(|state| state.dynamic);
+        survey.nodes.iter().all(|node| node.is_current || is_unreadable(node)) && self.deleted(survey).is_empty()
     }
 
-    /// Nothing is known of what lies below a node that is excluded or could not be listed.
     pub fn deleted(&self, survey: &Survey) -> Vec<Place> {
-        let is_gone = |(input, node): &&Place| {
-            let mut lineage = Catalog::lineage(node).map(|above| (*input, above.to_owned()));
-            let nearest = lineage.find(|place| survey.index.contains_key(place));
-            nearest.is_some_and(|place| place.1 != *node && survey.state(&place).is_some())
-        };
-        self.alive.iter().filter(is_gone).cloned().collect()
+        self.alive.iter().filter(|place| survey.lacks(place)).cloned().collect()
     }
 
     pub fn add_history(&self, bytes: u64) {

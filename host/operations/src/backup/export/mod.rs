@@ -1,6 +1,7 @@
 //! `s3_export`: trees of a cluster into an archive, as they were at one moment.
 
 mod comparison;
+mod moment;
 mod node;
 mod survey;
 mod writer;
@@ -15,6 +16,7 @@ use ytferry_engine::{Error, Fault, Result, Route, tree};
 use ytferry_yt::{Client, ZstdSupport};
 
 use self::comparison::Comparison;
+use self::moment::TreeSnapshot;
 use self::node::Exporter;
 use self::survey::Survey;
 use self::writer::Writer;
@@ -51,11 +53,11 @@ pub async fn run(job: &Job, spec: &ExportSpec) -> Result<()> {
             .map(async |input| export.open_subtree(prefix.below(&names::encode_path(&spec::names(input)?))).await),
     );
     let looking = async { tokio::try_join!(Survey::take(&export), subtrees, export.check_prefix(&prefix.location)) };
-    let (survey, mut subtrees, needs_marker) = progress.timed("plan", looking).await?;
-    let comparison = progress.timed("plan", Comparison::make(&export, &subtrees, &survey)).await?;
+    let (mut survey, mut subtrees, needs_marker) = progress.timed("plan", looking).await?;
+    let comparison = progress.timed("plan", Comparison::make(&export, &subtrees, &mut survey)).await?;
 
     let snapshot = if job.dry_run || comparison.finds_nothing_new(&survey) {
-        survey.unlocked()
+        TreeSnapshot::unlocked(survey)
     } else {
         for subtree in subtrees.iter_mut().filter(|subtree| subtree.writer.is_none()) {
             subtree.writer = Some(Writer::acquire(&export.client, &subtree.folder.location).await?);
@@ -63,7 +65,7 @@ pub async fn run(job: &Job, spec: &ExportSpec) -> Result<()> {
         if needs_marker {
             put_mark(&prefix.location.join(names::TRANSFORMED)).await?;
         }
-        progress.timed("snapshot", survey.lock(&export, &comparison)).await?
+        progress.timed("snapshot", TreeSnapshot::take(&export, survey)).await?
     };
     let deleted = comparison.deleted(&snapshot.survey);
     let exporter = Arc::new(Exporter { export: export.clone(), subtrees, comparison, snapshot });

@@ -17,7 +17,8 @@ use ytferry_model::yson::Node;
 use ytferry_yt::Client;
 
 use super::comparison::Comparison;
-use super::survey::{Found, State, TreeSnapshot};
+use super::moment::TreeSnapshot;
+use super::survey::{Found, State};
 use super::{Export, Subtree};
 use crate::backup::rows::TableName;
 use crate::backup::spec::{DynamicTables, Preserve};
@@ -49,7 +50,7 @@ impl Visitor for Exporter {
     type Node = usize;
 
     fn name(&self, index: &usize) -> String {
-        self.snapshot.survey.nodes[*index].path.to_string()
+        self.snapshot.survey.found(*index).path.to_string()
     }
 
     fn may_have_children(&self, _: &usize) -> bool {
@@ -57,12 +58,11 @@ impl Visitor for Exporter {
     }
 
     async fn visit(&self, index: &usize) -> Outcome {
-        let found = &self.snapshot.survey.nodes[*index];
-        if self.comparison.is_current(found) {
+        if self.snapshot.survey.nodes[*index].is_current {
             return Ok(Visited::Unchanged);
         }
         // The snapshot belongs to the whole tree, so one node cannot start again.
-        self.export_node(found).await.map_err(|error| match error.fault {
+        self.export_node(*index, &self.snapshot.survey.found(*index)).await.map_err(|error| match error.fault {
             Fault::Restart => error.context("the snapshot has expired").with_fault(Fault::Exhausted),
             _ => error,
         })
@@ -70,11 +70,11 @@ impl Visitor for Exporter {
 }
 
 impl Exporter {
-    async fn export_node(&self, found: &Found) -> Outcome {
+    async fn export_node(&self, index: usize, found: &Found) -> Outcome {
         let Export { job, spec, client, .. } = &*self.export;
         let state = found.state.as_ref().map_err(Error::clone)?;
         let Some(kind) = self.kind(found, state)? else { return NOT_COUNTED };
-        let transaction = self.snapshot.locks.get(&state.id).cloned().transpose()?;
+        let transaction = self.snapshot.transaction(index)?;
         let subtree = &self.subtrees[found.place.0];
         let (folder, contents) = (subtree.folder.below(&found.place.1), subtree.catalog.contents(&found.place.1));
         let reading = transaction.as_deref().map_or(client, |transaction| transaction);

@@ -1,29 +1,21 @@
-//! What the source holds, and one moment at which all of it is frozen.
-//!
-//! No lock freezes a tree. But if a listing before the locks and one after them show the same nodes at the same
-//! revisions, then every node had that state during the whole time between the two.
+//! What the source holds. It is kept whole, so a node has only its name and its state, and its path is derived.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use futures::{StreamExt, stream};
+use ytferry_archive::names;
 use ytferry_connectors::cypress::{NodeInfo, NodeKind, children};
 use ytferry_engine::{Error, Result};
 use ytferry_model::BString;
 use ytferry_model::ypath::Path;
 use ytferry_model::yson::{Map, Node};
-use ytferry_yt::{LockMode, Transaction};
 
 use super::Export;
-use super::comparison::Comparison;
-use crate::backup::Moment;
-use crate::backup::reader::joined;
+use crate::backup::reader::{below, joined};
 
 const LISTED: &[&str] = &["id", "content_revision", "attribute_revision", "dynamic"];
-const COMMANDS_AT_ONCE: usize = 256;
-/// Half of what a cluster allows.
-const LOCKS_IN_A_TRANSACTION: usize = 50_000;
-const ATTEMPTS: usize = 3;
+const DIRECTORIES_AT_ONCE: usize = 32;
 
 /// Which input, and the node's key below it.
 pub type Place = (usize, String);
@@ -51,6 +43,7 @@ impl State {
     }
 }
 
+/// A node with all that says where it is.
 pub struct Found {
     pub place: Place,
     pub path: Path,
@@ -60,129 +53,131 @@ pub struct Found {
     pub state: Result<State>,
 }
 
-#[derive(Default)]
-pub struct Survey {
-    /// Parents come first.
-    pub nodes: Vec<Found>,
-    /// Where in `nodes` each place is. An excluded node has no index.
-    pub index: BTreeMap<Place, Option<usize>>,
+pub struct Listed {
+    parent: Option<usize>,
+    name: BString,
+    /// In the order of their names.
+    children: Range<usize>,
+    /// `None` for a node among the failures.
+    pub state: Option<State>,
+    /// Whether the archive holds this state already.
+    pub is_current: bool,
 }
 
-pub struct TreeSnapshot {
-    pub survey: Survey,
-    pub time: Moment,
-    /// By node id.
-    pub locks: HashMap<String, Result<Arc<Transaction>>>,
+#[derive(Default)]
+pub struct Survey {
+    inputs: Vec<Path>,
+    /// The inputs, and then level after level.
+    pub nodes: Vec<Listed>,
+    failures: HashMap<usize, Error>,
+    excluded: HashSet<(usize, BString)>,
 }
 
 impl Survey {
     pub async fn take(export: &Export) -> Result<Self> {
-        let (mut survey, mut level) = (Self::default(), Vec::new());
-        for (input, path) in export.spec.inputs().enumerate() {
-            let state =
-                NodeInfo::require(&export.client, path).await.map(|node| State::new(node.kind, &node.attributes));
-            // With nothing else to export, the archive is not even opened for writing.
-            let state = if export.spec.inputs().count() == 1 { Ok(state?) } else { state };
-            level.push(Found { place: (input, String::new()), path: path.clone(), names: Vec::new(), state });
+        let mut survey = Self { inputs: export.spec.inputs().cloned().collect(), ..Self::default() };
+        for path in export.spec.inputs() {
+            match NodeInfo::require(&export.client, path).await {
+                Ok(node) => survey.push(None, BString::default(), Some(State::new(node.kind, &node.attributes))),
+                // With nothing else to export, the archive is not even opened for writing.
+                Err(error) if survey.inputs.len() == 1 => return Err(error),
+                Err(error) => {
+                    survey.failures.insert(survey.nodes.len(), error);
+                    survey.push(None, BString::default(), None);
+                }
+            }
         }
+        let mut level = 0..survey.nodes.len();
         while !level.is_empty() {
-            let mut listings =
-                stream::iter(std::mem::take(&mut level)).map(|node| list(export, node)).buffered(COMMANDS_AT_ONCE);
-            while let Some((node, children)) = listings.next().await {
-                survey.index.insert(node.place.clone(), Some(survey.nodes.len()));
-                survey.nodes.push(node);
-                for child in children {
-                    if export.spec.exclude.matches(&joined(&child.names), child.path.as_str()) {
-                        survey.index.insert(child.place, None);
-                    } else {
-                        level.push(child);
+            let address = |index: usize| {
+                let directory = survey.nodes[index].state.as_ref().filter(|state| state.kind == NodeKind::Directory);
+                Some((index, Path::object(&directory?.id)))
+            };
+            let directories: Vec<_> = level.clone().filter_map(address).collect();
+            let list = |(index, path)| async move { (index, children(&export.client, &path, LISTED).await) };
+            let mut listings = stream::iter(directories).map(list).buffered(DIRECTORIES_AT_ONCE);
+            while let Some((index, listing)) = listings.next().await {
+                match listing {
+                    Ok(listing) => survey.add_children(export, index, listing),
+                    Err(error) => {
+                        survey.nodes[index].state = None;
+                        survey.failures.insert(index, error);
                     }
                 }
             }
+            level = level.end..survey.nodes.len();
         }
         Ok(survey)
     }
 
-    pub fn state(&self, place: &Place) -> Option<&State> {
-        self.nodes[(*self.index.get(place)?)?].state.as_ref().ok()
+    fn push(&mut self, parent: Option<usize>, name: BString, state: Option<State>) {
+        self.nodes.push(Listed { parent, name, children: 0..0, state, is_current: false });
     }
 
-    /// For a run that reads no content.
-    pub fn unlocked(self) -> TreeSnapshot {
-        TreeSnapshot { survey: self, time: Moment::now(), locks: HashMap::new() }
-    }
-
-    /// Locks every node that is to be read. A tree that will not hold still is reported, and exported all the same.
-    pub async fn lock(mut self, export: &Export, comparison: &Comparison) -> Result<TreeSnapshot> {
-        let mut attempts = 0;
-        loop {
-            let (locks, time) = (self.take_locks(export, comparison).await?, Moment::now());
-            let again = if self.nodes.len() > 1 { Some(Self::take(export).await?) } else { None };
-            let Some((moved, again)) = again.and_then(|again| Some((self.differences(&again)?, again))) else {
-                return Ok(TreeSnapshot { survey: self, time, locks });
-            };
-            attempts += 1;
-            if attempts == ATTEMPTS {
-                export.job.run.progress.count("nodes that changed during the snapshot", moved.len() as u64);
-                export.job.run.progress.note(format!(
-                    "the tree kept changing, for instance at {}, so each node is whole but they are not all from one moment",
-                    moved[0]
-                ));
-                return Ok(TreeSnapshot { survey: self, time, locks });
+    fn add_children(&mut self, export: &Export, parent: usize, listing: Vec<(BString, NodeKind, Map)>) {
+        let (Found { path, names, .. }, start) = (self.found(parent), self.nodes.len());
+        for (name, kind, attributes) in listing {
+            let relative = joined(&[&names[..], std::slice::from_ref(&name)].concat());
+            if export.spec.exclude.matches(&relative, path.child(&name).as_str()) {
+                self.excluded.insert((parent, name));
+            } else {
+                self.push(Some(parent), name, Some(State::new(kind, &attributes)));
             }
-            tracing::info!("{} changed while the tree was being locked; locking it again", moved[0]);
-            self = again;
         }
+        self.nodes[parent].children = start..self.nodes.len();
     }
 
-    async fn take_locks(
-        &self,
-        export: &Export,
-        comparison: &Comparison,
-    ) -> Result<HashMap<String, Result<Arc<Transaction>>>> {
-        let changed = self.nodes.iter().filter(|node| !comparison.is_current(node));
-        let states = changed.filter_map(|node| node.state.as_ref().ok());
-        let ids: Vec<_> = states.filter(|state| !state.dynamic).map(|state| state.id.clone()).collect();
-        let mut locks = HashMap::new();
-        for group in ids.chunks(LOCKS_IN_A_TRANSACTION) {
-            let transaction = &Arc::new(export.client.start_transaction("snapshot for an export").await?);
-            let lock = |id: String| async move {
-                let locked = transaction.lock(&Path::object(&id).no_follow(), LockMode::Snapshot).await;
-                (id, locked.map(|_| transaction.clone()))
-            };
-            locks.extend(
-                stream::iter(group.to_vec()).map(lock).buffer_unordered(COMMANDS_AT_ONCE).collect::<Vec<_>>().await,
-            );
+    pub fn found(&self, index: usize) -> Found {
+        let (mut input, mut names) = (index, Vec::new());
+        while let Some(parent) = self.nodes[input].parent {
+            names.insert(0, self.nodes[input].name.clone());
+            input = parent;
         }
-        Ok(locks)
+        let state = self.nodes[index].state.clone().ok_or_else(|| self.failures[&index].clone());
+        Found { place: (input, names::encode_path(&names)), path: below(&self.inputs[input], &names), names, state }
     }
 
-    /// `None` if there are none. Dynamic tables are not read, so their changes do not count.
-    fn differences(&self, other: &Self) -> Option<Vec<Path>> {
-        let seen = |survey: &Self, place| survey.state(place).filter(|state| !state.dynamic).cloned();
-        let nodes = self.nodes.iter().chain(other.nodes.iter().filter(|node| !self.index.contains_key(&node.place)));
-        let moved: Vec<_> = nodes
-            .filter(|node| seen(self, &node.place) != seen(other, &node.place))
-            .map(|node| node.path.clone())
-            .collect();
-        (!moved.is_empty()).then_some(moved)
+    fn child(&self, parent: usize, name: &BString) -> Option<usize> {
+        let children = self.nodes[parent].children.clone();
+        Some(children.start + self.nodes[children].binary_search_by(|child| child.name.cmp(name)).ok()?)
     }
-}
 
-async fn list(export: &Export, mut node: Found) -> (Found, Vec<Found>) {
-    let Some(state) = node.state.as_ref().ok().filter(|state| state.kind == NodeKind::Directory) else {
-        return (node, Vec::new());
-    };
-    let listing = children(&export.client, &Path::object(&state.id), LISTED).await;
-    let listing = listing.unwrap_or_else(|error: Error| {
-        node.state = Err(error);
-        Vec::new()
-    });
-    let child = |(name, kind, attributes): (BString, NodeKind, Map)| {
-        let (path, names) = (node.path.child(&name), [&node.names[..], &[name]].concat());
-        let place = (node.place.0, ytferry_archive::names::encode_path(&names));
-        Found { place, path, names, state: Ok(State::new(kind, &attributes)) }
-    };
-    let children = listing.into_iter().map(child).collect();
-    (node, children)
+    /// The node at `place`, or else the nearest one above it, with the name that it lacks.
+    fn descend(&self, (input, key): &Place) -> Result<usize, (usize, BString)> {
+        key.split_terminator('/').try_fold(*input, |parent, step| {
+            let name = names::decode(step).unwrap_or_default();
+            self.child(parent, &name).ok_or((parent, name))
+        })
+    }
+
+    pub fn find(&mut self, place: &Place) -> Option<&mut Listed> {
+        let index = self.descend(place).ok()?;
+        Some(&mut self.nodes[index])
+    }
+
+    /// Nothing is known of what lies below a node that is excluded or could not be listed.
+    pub fn lacks(&self, place: &Place) -> bool {
+        self.descend(place).is_err_and(|end| self.nodes[end.0].state.is_some() && !self.excluded.contains(&end))
+    }
+
+    /// Takes over what is known of the nodes that are as they were `earlier`, and gives the paths of the others.
+    ///
+    /// A dynamic table is not read from the tree's snapshot, so its changes do not count.
+    pub fn follow(&mut self, earlier: &Self) -> Vec<Path> {
+        let (mut twins, mut moved) = (Vec::<Option<usize>>::with_capacity(self.nodes.len()), Vec::new());
+        let mut is_gone = vec![true; earlier.nodes.len()];
+        let fixed = |node: &Listed| node.state.clone().filter(|state| !state.dynamic);
+        for index in 0..self.nodes.len() {
+            let node = &self.nodes[index];
+            let twin = node.parent.map_or(Some(index), |parent| earlier.child(twins[parent]?, &node.name));
+            match twin.map(|twin| &earlier.nodes[twin]) {
+                Some(before) if fixed(before) == fixed(node) => self.nodes[index].is_current = before.is_current,
+                _ => moved.push(self.found(index).path),
+            }
+            twin.into_iter().for_each(|twin| is_gone[twin] = false);
+            twins.push(twin);
+        }
+        moved.extend((0..is_gone.len()).filter(|index| is_gone[*index]).map(|index| earlier.found(index).path));
+        moved
+    }
 }
