@@ -44,10 +44,11 @@ fn read(scratch: &Scratch, cluster: &str, path: &str) -> Vec<ytferry_model::yson
 fn the_quick_start_takes_every_route_and_runs_twice() {
     let (scratch, reports) = run_twice("quickstart");
     let routes: Vec<_> = reports.as_array().unwrap().iter().map(|report| report["route"].as_str().unwrap()).collect();
-    assert_eq!(routes, ["transcode", "native", "relay", "transcode", "transcode"]);
+    assert_eq!(routes, ["transcode", "native", "relay", "transcode", "transcode", "relay", "relay"]);
 
     let sample = rows(&std::fs::read_to_string(scratch.path("quickstart/data/events.yson")).unwrap());
     let west = |path| read(&scratch, "quickstart/clusters/west", path);
+    assert_eq!(west("//home/events_restored"), sample);
     assert_eq!((west("//home/events_native"), west("//home/events_relay")), (sample.clone(), sample));
     assert_eq!(west("//home/events_masked")[0].get("email").unwrap().as_str().unwrap().len(), 64);
     assert_eq!(west("//home/products{id,price}"), rows("{id=1;price=19.99};{id=2;price=6.0};{id=3;price=120.0}"));
