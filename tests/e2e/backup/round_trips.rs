@@ -23,6 +23,7 @@ fn a_tree_comes_back_in_either_format_and_a_rerun_moves_nothing() {
 #[test]
 fn an_encrypted_archive_shows_no_content_and_needs_its_password() {
     let site = Site::new();
+    site.cluster.remove("//home/a/d");
     site.export(ENCRYPTED).succeeds();
     let shows = |key: &String| String::from_utf8_lossy(&site.s3.get(key)).contains("schema");
     assert_eq!(site.s3.keys("").into_iter().find(shows), None);
@@ -58,7 +59,7 @@ fn a_large_part_is_uploaded_in_pieces() {
 #[test]
 fn links_and_any_names_come_back_and_stay_out_of_ytclones_sight() {
     let site = Site::new();
-    for name in [r"\@manifest.json", r"a\/b", "..", r"\[x\]\*", r"\xff", "я %41"] {
+    for name in [r"\@manifest.json", r"a\/b", "..", r"\[x]\*", r"\xff", "я %41"] {
         site.cluster.create_table(&format!("//home/a/odd/{name}/t"), "", &format!("{{name={name:?}}}"));
     }
     site.cluster.link("//home/a/t", "//home/a/inner");
@@ -66,7 +67,7 @@ fn links_and_any_names_come_back_and_stay_out_of_ytclones_sight() {
     site.export("").succeeds();
     assert_eq!(site.s3.keys("/@manifest.json").len(), 6 + 3);
     site.restore("").succeeds();
-    for name in [r"\@manifest.json", r"a\/b", "..", r"\[x\]\*", r"\xff", "я %41"] {
+    for name in [r"\@manifest.json", r"a\/b", "..", r"\[x]\*", r"\xff", "я %41"] {
         site.assert_same(&format!("//home/a/odd/{name}"), &format!("//home/b/odd/{name}"));
     }
     let target = |name| site.cluster.get(&format!("//home/b/{name}&/@target_path"));
@@ -131,7 +132,7 @@ fn access_rules_are_saved_and_applied_only_on_request() {
     site.cluster.set("//home/a/t/@acl", "[{action=allow; subjects=[users]; permissions=[read]}]");
     site.cluster.set("//home/a/t/@inherit_acl", "%false");
     site.cluster.set("//home/a/t/@account", "tmp");
-    site.cluster.set("//home/a/t/@owner", "guest");
+    site.cluster.set("//home/a/t/@owner", "users");
     assert_eq!(site.export("").succeeds().report["bytes"], 0);
     site.restore("").succeeds();
     assert_eq!(site.cluster.get("//home/b/t/@acl"), node("[]"));

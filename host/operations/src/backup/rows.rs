@@ -1,9 +1,9 @@
 //! Transforms for the tables of an export or a restore.
 
+use ytferry_archive::{RowFormat, TableFormat};
 use ytferry_engine::{Error, Result};
 use ytferry_model::batch::Format;
 use ytferry_model::schema::Schema;
-use ytferry_model::yson::Node;
 use ytferry_yt::Client;
 
 use crate::Job;
@@ -51,10 +51,24 @@ impl RowPath {
         if self.is_empty { Ok(false) } else { self.transforms.covers(table.relative, table.full, &self.copy_unchanged) }
     }
 
-    pub async fn plan(&self, table: TableName<'_>, schema: &Schema, input: &Node, output: &Node) -> Result<TablePlan> {
-        let load =
-            async |format| LoadedFormat::load(Format::from_node(format).map_err(Error::failed)?, "".as_ref()).await;
-        let (input, output) = (&load(input).await?, &load(output).await?);
+    pub async fn plan(
+        &self,
+        table: TableName<'_>,
+        schema: &Schema,
+        input: &TableFormat,
+        output: &TableFormat,
+    ) -> Result<TablePlan> {
+        let (input, output) = (&codec(input).await?, &codec(output).await?);
         self.transforms.plan(Table { relative: table.relative, full: table.full, schema, input, output }).await
+    }
+}
+
+async fn codec(format: &TableFormat) -> Result<LoadedFormat> {
+    match format.name {
+        // An archive's YSON only spells out the defaults of this one.
+        RowFormat::Yson => LoadedFormat::table_yson().await,
+        RowFormat::Skiff => {
+            LoadedFormat::load(Format::from_node(&format.to_node()?).map_err(Error::failed)?, "".as_ref()).await
+        }
     }
 }

@@ -200,12 +200,12 @@ impl Exporter {
         if kind != Kind::Table || !rows.changes(name)? {
             return Ok(None);
         }
-        let yson = &TableFormat::yson().to_node()?;
+        let yson = &TableFormat::yson();
         let mut plan = rows.plan(name, schema, yson, yson).await?;
         if format != RowFormat::Yson {
             // Skiff's layout depends on the schema that the transforms produce.
             let output: &Schema = plan.output_schema();
-            plan = rows.plan(name, schema, yson, &TableFormat::new(format, output).to_node()?).await?;
+            plan = rows.plan(name, schema, yson, &TableFormat::new(format, output)).await?;
         }
         Ok(Some(plan.uncompressed()))
     }

@@ -55,8 +55,7 @@ impl<'a> NodeRestore<'a> {
         let name = TableName::new(&relative, &manifest.source.path);
         let content = match manifest.kind {
             Kind::Table if rows.changes(name)? => {
-                let (input, output) = (manifest.row_format().to_node()?, TableFormat::yson().to_node()?);
-                let plan = rows.plan(name, &schema.schema, &input, &output).await?;
+                let plan = rows.plan(name, &schema.schema, &manifest.row_format(), &TableFormat::yson()).await?;
                 schema = schema.changed_to(plan.output_schema().clone());
                 fingerprint = sha256(format!("{fingerprint} {}", plan.identity()));
                 Content::Parts(Some(plan.into()))

@@ -188,7 +188,7 @@ impl Verifier {
             _ if format.name == RowFormat::Yson => return Ok(source),
             _ => &self.unchanged,
         };
-        let plan = rows.plan(name, &schema.schema, &format.to_node()?, &TableFormat::yson().to_node()?).await?;
+        let plan = rows.plan(name, &schema.schema, &format, &TableFormat::yson()).await?;
         Ok(plan.uncompressed().wrap(source))
     }
 }
