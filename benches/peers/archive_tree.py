@@ -85,7 +85,9 @@ def main() -> None:
             notes.append(f"{name}: {latency.requests / options.nodes:.2f} requests to the proxy for each restored node")
 
         direct = "proxy_discovery=%false"
-        export("ytferry", workspace.spec(f'type=s3_export;input_paths="{TREE}";output_url="s3://bucket/f";{direct}'), "f")
+        export(
+            "ytferry", workspace.spec(f'type=s3_export;input_paths="{TREE}";output_url="s3://bucket/f";{direct}'), "f"
+        )
         for flags in YTCLONE_EXPORTS:
             export(flags, [*flags.split(), TREE, "s3://bucket/c", "--no-proxy-discovery"], "c")
         spec = f'type=s3_restore;input_url="s3://bucket/f{TREE[1:]}";output_path="{COPY}";{direct}'

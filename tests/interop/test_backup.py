@@ -39,7 +39,10 @@ def contents(cluster, root):
         rows = client.read_table(f"{root}/{name}", format="yson", raw=True).read()
         keys = ["schema", "optimize_for", "compression_codec", "erasure_codec", "note", "nested"]
         attributes = client.get(f"{root}/{name}/@", attributes=keys, format="yson")
-        found[name] = awkward.canonical(attributes), rows if "long" in name else awkward.canonical(rows, "list_fragment")
+        found[name] = (
+            awkward.canonical(attributes),
+            rows if "long" in name else awkward.canonical(rows, "list_fragment"),
+        )
     return found
 
 
