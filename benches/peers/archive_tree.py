@@ -20,8 +20,8 @@ def make_tree(client: Any, nodes: int) -> None:
     for number in range(nodes):
         path = f"{TREE}/{number // NODES_IN_A_DIRECTORY}/{number}"
         kind = {8: "file", 9: "document"}.get(number % 10, "table")
-        content = {"table": {"schema": SCHEMA}, "document": {"value": {"number": number}}, "file": {}}[kind]
-        client.create(kind, path, recursive=True, attributes={"note": number, **content})
+        content: dict[str, Any] = {"table": {"schema": SCHEMA}, "document": {"value": {"number": number}}}
+        client.create(kind, path, recursive=True, attributes={"note": number, **content.get(kind, {})})
         if kind == "table":
             client.write_table(path, [{"id": row, "text": f"row {row} of {number}"} for row in range(100)])
         elif kind == "file":
@@ -70,7 +70,7 @@ def main() -> None:
 
             def is_whole() -> bool:
                 verdict = workspace.run("ytferry", "verify", "--rows", "check.yson").stderr.decode()
-                return int(verdict.rpartition("nodes verified: ")[2].replace(",", "")) > options.nodes
+                return int(verdict.rpartition("nodes verified: ")[2].replace(",", "")) > int(options.nodes)
 
             exports.run(name, command, prepare=lambda: shutil.rmtree(stored, ignore_errors=True), check=is_whole)
             before = set(stored.rglob("@generations/*"))
