@@ -3,10 +3,12 @@
 //! A seed fixes the operation, the ordeal and the dice. Which request meets which throw also depends on timing.
 
 mod cases;
+mod full_disk;
 mod message;
 mod proxy;
 mod saboteur;
 mod schedule;
+mod secrets;
 mod world;
 
 use std::sync::Mutex;

@@ -16,6 +16,7 @@ const CHUNK_ERROR: &str =
     r#"{"code":1,"message":"Error reading","inner_errors":[{"code":716,"message":"Chunk is unavailable"}]}"#;
 const QUEUE_FULL: &str =
     r#"{"code":1,"message":"Error","inner_errors":[{"code":904,"message":"Request queue size limit exceeded"}]}"#;
+const OVER_QUOTA: &str = r#"{"code":902,"message":"Account \"home\" is over disk space limit"}"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -33,6 +34,7 @@ pub enum Fault {
     /// The request reaches the server only after its sender has given up on it.
     DelayRequest,
     Status(u16),
+    Redirect(&'static str),
     /// A cluster's error 904, which comes as status 400.
     QueueFull,
     /// A clean and empty stream, with an error in its trailers.
@@ -44,7 +46,8 @@ pub enum Fault {
     /// The store's 409, without applying the write.
     Conflict,
     OneKeyPage,
-    #[expect(dead_code)]
+    /// A cluster's quota is used up, or a store has no room.
+    DiskFull,
     FlipBit(usize),
 }
 
@@ -55,7 +58,7 @@ pub trait Saboteur: Send + Sync {
     fn after(&self, service: Service, request: &Message, reply: &Message);
 
     /// What `/hosts` lists.
-    fn hosts(&self, own: SocketAddr) -> Vec<SocketAddr>;
+    fn hosts(&self, own: SocketAddr) -> Vec<String>;
 }
 
 pub struct Proxy {
@@ -117,9 +120,8 @@ impl Link {
                 Some(Fault::CutRequest(at)) => {
                     return TcpStream::connect(self.server)?.write_all(part(&request.bytes(), at));
                 }
-                _ if request.first_line().starts_with("GET /hosts") => {
-                    let hosts: Vec<_> = self.saboteur.hosts(self.own).iter().map(ToString::to_string).collect();
-                    Message::reply(200, "", &format!("{hosts:?}"))
+                _ if request.first_line().contains("/hosts ") => {
+                    Message::reply(200, "", &format!("{:?}", self.saboteur.hosts(self.own)))
                 }
                 _ => match fault.and_then(|fault| self.forged_reply(fault, &request)) {
                     Some(forged) => forged,
@@ -167,6 +169,8 @@ impl Link {
             let body = format!("<?xml version=\"1.0\"?><Error><Code>{code}</Code><Message>injected</Message></Error>");
             Message::reply(status, "", if request.head.starts_with("HEAD") { "" } else { &body })
         };
+        let cluster_error =
+            |error: &str| Message::reply(400, &format!("X-YT-Response-Code: 1\r\nX-YT-Error: {error}\r\n"), error);
         let empty_stream = |trailers: &str| match request.header("accept-encoding") {
             Some(encoding) if encoding.starts_with("z-") => {
                 Message::streamed("Content-Encoding: z-zstd_1\r\n", TERMINATOR, trailers)
@@ -176,9 +180,10 @@ impl Link {
         Some(match fault {
             Fault::Status(status) if self.service == Service::Store => store_error(status, "SlowDown"),
             Fault::Status(status) => Message::reply(status, "Retry-After: 60\r\n", ""),
-            Fault::QueueFull => {
-                Message::reply(400, &format!("X-YT-Response-Code: 1\r\nX-YT-Error: {QUEUE_FULL}\r\n"), QUEUE_FULL)
-            }
+            Fault::Redirect(to) => Message::reply(307, &format!("Location: {to}\r\n"), ""),
+            Fault::QueueFull => cluster_error(QUEUE_FULL),
+            Fault::DiskFull if self.service == Service::Store => store_error(507, "XMinioStorageFull"),
+            Fault::DiskFull => cluster_error(OVER_QUOTA),
             Fault::ErrorInTrailers => empty_stream(&format!("X-YT-Response-Code: 1\r\nX-YT-Error: {CHUNK_ERROR}\r\n")),
             Fault::SilentlyEmpty => empty_stream(""),
             Fault::ErrorInSuccess => store_error(200, "InternalError"),

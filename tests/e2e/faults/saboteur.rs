@@ -19,11 +19,15 @@ pub struct Mischief {
     /// For how long to refuse every request.
     pub overload: Duration,
     pub dead_host: bool,
+    /// No write of data succeeds.
+    pub disk_full: bool,
     /// Done once, to the first request that reads data.
     pub damage: Option<Fault>,
     /// Runs while that request waits, before it is applied or after.
     pub event: Option<Box<dyn FnOnce() + Send>>,
     pub event_follows_request: bool,
+    /// The event lets requests pass until one that could publish something.
+    pub event_awaits_publication: bool,
     /// Runs now and then, while a request waits.
     pub observer: Option<Arc<dyn Fn() + Send + Sync>>,
 }
@@ -54,7 +58,13 @@ fn reads_data(request: &Message) -> bool {
 
 fn writes_data(request: &Message) -> bool {
     let line = request.first_line();
-    line.starts_with("PUT") && ["/write_table", "/write_file", "data/part-"].iter().any(|name| line.contains(name))
+    line.starts_with("PUT")
+        && ["/write_table", "/write_file", "/insert_rows", "data/part-"].iter().any(|name| line.contains(name))
+}
+
+fn publishes(request: &Message) -> bool {
+    let line = request.first_line();
+    line.contains("/commit_transaction") || line.starts_with("PUT") && line.contains("manifest.json")
 }
 
 impl Seeded {
@@ -83,7 +93,8 @@ impl Seeded {
     fn run_due_event(&self, request: &Message, follows_request: bool) {
         let mut state = self.0.lock().unwrap();
         let is_due = state.tally.requests > state.mischief.from_request
-            && state.mischief.event_follows_request == follows_request;
+            && state.mischief.event_follows_request == follows_request
+            && (!state.mischief.event_awaits_publication || publishes(request));
         let Some(event) = state.mischief.event.take_if(|_| is_due) else { return };
         state.tally.faults.push(format!("the event at {}", request.first_line()));
         drop(state);
@@ -105,6 +116,9 @@ impl State {
         }
         if self.tally.requests <= self.mischief.from_request || is_first_contact {
             return None;
+        }
+        if self.mischief.disk_full && writes_data(request) {
+            return Some(Fault::DiskFull);
         }
         let refusals = [
             Fault::Status(429),
@@ -160,9 +174,10 @@ impl Saboteur for Seeded {
         self.run_due_event(request, true);
     }
 
-    fn hosts(&self, own: SocketAddr) -> Vec<SocketAddr> {
+    fn hosts(&self, own: SocketAddr) -> Vec<String> {
         // No test binds this loopback address, so the port stays closed once it is released.
         let closed = || TcpListener::bind("127.0.0.2:0").and_then(|listener| listener.local_addr()).ok();
-        self.0.lock().unwrap().mischief.dead_host.then(closed).flatten().into_iter().chain([own]).collect()
+        let dead = self.0.lock().unwrap().mischief.dead_host.then(closed).flatten();
+        dead.iter().chain([&own]).map(ToString::to_string).collect()
     }
 }

@@ -23,9 +23,12 @@ enum Ordeal {
     TwoRuns,
     /// A source sends wrong data and says that all is well.
     Damage,
+    DiskFull,
+    /// The run is frozen and loses its locks, and another publishes newer data before it wakes.
+    Successor,
 }
 
-const ORDEALS: [Ordeal; 13] = [
+const ORDEALS: [Ordeal; 17] = [
     Ordeal::Transient,
     Ordeal::Signal("KILL"),
     Ordeal::Transient,
@@ -39,6 +42,10 @@ const ORDEALS: [Ordeal; 13] = [
     Ordeal::Signal("TERM"),
     Ordeal::Transient,
     Ordeal::DeadHost,
+    Ordeal::Successor,
+    Ordeal::DiskFull,
+    Ordeal::Signal("KILL"),
+    Ordeal::Successor,
 ];
 
 struct Schedule {
@@ -84,6 +91,11 @@ impl Drop for Explain {
     }
 }
 
+/// The process may have just ended.
+fn send_signal(name: &str, process: u32) {
+    std::process::Command::new("kill").args(["-s", name, &process.to_string()]).output().unwrap();
+}
+
 fn protect(world: &World) -> Option<Node> {
     if world.west.exists(OUTPUT) {
         world.west.set(&format!("{OUTPUT}/@acl"), "[{action=allow; subjects=[users]; permissions=[read]}]");
@@ -124,7 +136,12 @@ impl Schedule {
             Ordeal::ExpiredTransactions => mischief.event = Some(Box::new(move || world.abort_transactions())),
             Ordeal::Signal(signal) => return self.interrupt(mischief, signal),
             Ordeal::SourceChanges => return self.change_source(mischief),
-            Ordeal::Damage => return self.damage(mischief),
+            Ordeal::Damage => {
+                mischief.damage = Some(self.case.damage(self.rng.usize(..1000)));
+                return self.fail_and_recover(mischief);
+            }
+            Ordeal::DiskFull => return self.fail_and_recover(Mischief { disk_full: true, ..mischief }),
+            Ordeal::Successor => return self.meet_successor(mischief),
             Ordeal::TwoRuns => {
                 world.saboteur.replace(mischief);
                 let runs = [world.run(&case.spec(&world)), world.run(&case.spec(&world))].map(|run| run.start());
@@ -166,15 +183,18 @@ impl Schedule {
         outcome
     }
 
-    fn interrupt(self, mut mischief: Mischief, signal: &'static str) {
-        let (id_sender, id) = mpsc::channel::<u32>();
-        mischief.event = Some(Box::new(move || {
-            std::process::Command::new("kill").args(["-s", signal, &id.recv().unwrap().to_string()]).output().unwrap();
-        }));
+    /// `event` gets the id of the run's process.
+    fn run_with_event(&self, mut mischief: Mischief, event: impl FnOnce(u32) + Send + 'static) -> Outcome {
+        let (id_sender, id) = mpsc::channel();
+        mischief.event = Some(Box::new(move || event(id.recv().unwrap())));
         self.world.saboteur.replace(mischief);
         let mut running = self.world.run(&self.case.spec(&self.world)).start();
         id_sender.send(running.child().id()).unwrap();
-        let outcome = running.wait();
+        running.wait()
+    }
+
+    fn interrupt(self, mischief: Mischief, signal: &'static str) {
+        let outcome = self.run_with_event(mischief, move |process| send_signal(signal, process));
         let stopped = self.end_run(&outcome, &[&self.new]);
         if signal != "KILL" {
             assert!(matches!(outcome.code, Some(0 | 130)), "{:?}", outcome.code);
@@ -207,8 +227,31 @@ impl Schedule {
         self.rerun(&if now == newest { newest } else { self.case.expected(&now, &source) });
     }
 
-    fn damage(mut self, mut mischief: Mischief) {
-        mischief.damage = Some(self.case.damage(self.rng.usize(..1000)));
+    fn meet_successor(mut self, mut mischief: Mischief) {
+        let (case, world, (sender, succeeded)) = (self.case.clone(), self.world.clone(), mpsc::channel());
+        (mischief.event_awaits_publication, mischief.observer) = (self.rng.bool(), None);
+        let outcome = self.run_with_event(mischief, move |process| {
+            send_signal("STOP", process);
+            world.abort_transactions();
+            let source = case.write_source(&world, 2);
+            let (before, successor) = (case.destination(&world), world.run(&case.spec(&world)).run());
+            let after = case.destination(&world);
+            send_signal("CONT", process);
+            sender.send((source, before, successor, after)).unwrap();
+        });
+        self.world.saboteur.replace(Mischief::default());
+        assert!(matches!(outcome.code, Some(0 | 1)), "{:?}", outcome.code);
+        // It fails if the run ended before the event was due.
+        let Ok((source, before, successor, after)) = succeeded.recv() else { return };
+        successor.exited(0);
+        // Requests that the frozen run had sent may still have published its version first.
+        let newest = [&before, &self.new].map(|state| self.case.expected(state, &source));
+        assert_same(&after, &[&newest[0], &newest[1]], "the successor's run");
+        let woken = if self.case.notices_a_successor() { &after } else { &self.new };
+        assert_same(&self.case.destination(&self.world), &[&after, woken], &outcome.stderr);
+    }
+
+    fn fail_and_recover(self, mischief: Mischief) {
         let outcome = self.run(mischief);
         self.end_run(&outcome, &[&self.new]);
         assert!(matches!(outcome.code, Some(0 | 1)), "{:?}", outcome.code);

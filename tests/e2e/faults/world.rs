@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ytferry_model::yson::Node;
+use ytferry_engine::block;
+use ytferry_model::yson::{self, Node};
 use ytferry_yt::Command;
 
 use super::proxy::{Proxy, Service};
 use super::saboteur::Seeded;
-use crate::support::{Cluster, Invocation, Scratch};
+use crate::support::{Cluster, Invocation, S3, Scratch, node};
 
 pub const SOURCE: &str = "//home/source";
 pub const OUTPUT: &str = "//home/output";
@@ -20,10 +21,12 @@ pub type Contents = BTreeMap<String, Node>;
 pub struct World {
     pub east: Cluster,
     pub west: Cluster,
+    pub store: S3,
     pub scratch: Scratch,
     pub saboteur: Arc<Seeded>,
     pub to_east: Proxy,
     pub to_west: Proxy,
+    pub to_store: Proxy,
 }
 
 impl World {
@@ -31,7 +34,9 @@ impl World {
         let (east, west, saboteur) = (Cluster::new(), Cluster::new(), Arc::new(Seeded::new(seed)));
         west.set("//sys/clusters/east", &format!("{{proxy={:?}}}", east.url()));
         let before = |cluster: &Cluster| Proxy::new(Service::Cluster, &cluster.url(), saboteur.clone());
-        Self { to_east: before(&east), to_west: before(&west), east, west, scratch: Scratch::new(), saboteur }
+        let (to_east, to_west, store) = (before(&east), before(&west), S3::new());
+        let to_store = Proxy::new(Service::Store, &store.url(), saboteur.clone());
+        Self { east, west, store, scratch: Scratch::new(), saboteur, to_east, to_west, to_store }
     }
 
     /// A run with small ranges and short timeouts.
@@ -55,14 +60,31 @@ impl World {
         }
     }
 
-    /// Transactions and operations that are still open.
+    /// Transactions, operations and uploads that are still open.
     pub fn leftovers(&self) -> Vec<String> {
         let listing = self.west.wait(self.west.client.call(Command::query("list_operations", Default::default())));
         let operations = listing.get("operations").and_then(Node::as_list).unwrap().iter();
         let running =
             operations.filter(|operation| operation.get("state") == Some(&"running".into())).map(Node::to_string);
-        [&self.east, &self.west].iter().flat_map(|cluster| cluster.list("//sys/transactions")).chain(running).collect()
+        let uploads: Vec<_> = self.store.state().uploads.values().map(|(key, _)| key.clone()).collect();
+        let transactions = [&self.east, &self.west].map(|cluster| cluster.list("//sys/transactions")).concat();
+        transactions.into_iter().chain(running).chain(uploads).collect()
     }
+}
+
+/// A single table.
+pub fn table(rows: Vec<Node>) -> Contents {
+    Contents::from([(String::new(), rows.into())])
+}
+
+pub fn rows(table: &Contents) -> Vec<Node> {
+    table.get("").and_then(Node::as_list).unwrap_or_default().to_vec()
+}
+
+fn rows_as_archived(cluster: &Cluster, path: &str) -> Vec<Node> {
+    let format = node("<complex_type_mode=positional>yson");
+    let download = cluster.wait(cluster.client.read_table(&path.parse().unwrap(), &format, None));
+    yson::parse_list_fragment(cluster.wait(block::collect(download.blocks))).unwrap()
 }
 
 /// The rows, bytes or value of every node at or below `root`, by its path below `root`.
@@ -71,7 +93,7 @@ pub fn contents(cluster: &Cluster, root: &str) -> Contents {
     while let Some(name) = unread.pop() {
         let path = format!("{root}{name}");
         let content = match cluster.get(&format!("{path}/@type")).as_str().unwrap() {
-            "table" => cluster.read_table(&path).into(),
+            "table" => rows_as_archived(cluster, &path).into(),
             "file" => Node::bytes(cluster.read_file(&path)),
             "document" => cluster.get(&path),
             _ => {
