@@ -7,6 +7,7 @@ mod executor;
 mod faults;
 mod files;
 mod loads;
+mod messages;
 mod plugins;
 mod remote_copy;
 mod specs;

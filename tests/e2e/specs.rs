@@ -74,3 +74,25 @@ fn all_specs_are_checked_before_the_first_runs() {
     scratch.ytferry(&["run", "first.yson", "missing.yson"]).fails(2, "cannot read missing.yson");
     assert!(!scratch.path("made").exists());
 }
+
+/// The message for a key that is near no other lists them all.
+#[test]
+fn the_manual_names_every_key_of_every_operation() {
+    let scratch = Scratch::new();
+    let read =
+        |page: &&str| std::fs::read_to_string(format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    for (keys, pages) in [
+        ("type=remote_copy", &["remote-copy"][..]),
+        ("type=s3_export", &["backup"]),
+        ("type=s3_export; layout=files", &["backup", "table-files"]),
+        ("type=s3_restore", &["backup"]),
+        ("type=static_load", &["loads", "transfers"]),
+        ("type=dynamic_load", &["loads", "transfers"]),
+    ] {
+        let manual: String = [pages, &["specs", "transforms", "cluster-executor"]].concat().iter().map(read).collect();
+        let stderr = scratch.spec(&format!("{keys}; zzzzzzzzzzzz=1")).fails(2, "expected one of: ").stderr;
+        let known = stderr.split_once("expected one of: ").unwrap().1.trim().split(", ");
+        let missing: Vec<_> = known.filter(|key| !manual.contains(&format!("`{key}`"))).collect();
+        assert!(missing.is_empty(), "{keys}: {missing:?}");
+    }
+}

@@ -6,6 +6,7 @@ mod clone;
 mod cluster;
 mod convert;
 mod generate;
+mod init;
 mod plugin;
 mod read;
 mod remote_copy;
@@ -35,6 +36,7 @@ pub enum Command {
     /// What a job of the cluster executor runs
     #[command(hide = true)]
     Job,
+    Init(init::Init),
     Generate(generate::Generate),
 }
 
@@ -57,6 +59,7 @@ impl Command {
             Self::Plugin(command) => interruptible(command.run()).await,
             Self::Job => interruptible(ytferry_operations::run_job()).await,
             Self::Cluster(command) => command.run().await,
+            Self::Init(command) => command.run(),
             Self::Generate(command) => command.run(),
         }
     }
