@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use lz4_flex::frame::{FrameDecoder, FrameEncoder, FrameInfo};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -83,8 +84,8 @@ impl Compression {
                 encoder.finish()
             }
             Self::Lz4 => {
-                let frame = lz4_flex::frame::FrameInfo::new().content_checksum(true);
-                let mut encoder = lz4_flex::frame::FrameEncoder::with_frame_info(frame, Vec::new());
+                let frame = FrameInfo::new().content_checksum(true);
+                let mut encoder = FrameEncoder::with_frame_info(frame, Vec::new());
                 encoder.write_all(plain)?;
                 Ok(encoder.finish()?)
             }
@@ -97,7 +98,7 @@ impl Compression {
             Self::None => Box::new(packed),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-            Self::Lz4 => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(Unending(packed)))),
+            Self::Lz4 => Box::new(Lz4Frames { decoder: FrameDecoder::new(Unending(packed)), is_between_frames: false }),
         })
     }
 
@@ -136,16 +137,21 @@ impl Compression {
 }
 
 /// The library ends at each frame's end.
-struct Lz4Frames<R: BufRead>(lz4_flex::frame::FrameDecoder<Unending<R>>);
+struct Lz4Frames<R: BufRead> {
+    decoder: FrameDecoder<Unending<R>>,
+    is_between_frames: bool,
+}
 
 impl<R: BufRead> Read for Lz4Frames<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let length = self.0.read(buffer)?;
-            if length > 0 || buffer.is_empty() || self.0.get_mut().0.fill_buf()?.is_empty() {
+        while !(buffer.is_empty() || self.is_between_frames && self.decoder.get_mut().0.fill_buf()?.is_empty()) {
+            let length = self.decoder.read(buffer)?;
+            self.is_between_frames = length == 0;
+            if length > 0 {
                 return Ok(length);
             }
         }
+        Ok(0)
     }
 }
 
