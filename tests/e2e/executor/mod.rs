@@ -1,5 +1,6 @@
 mod failures;
 mod limits;
+mod loads;
 mod remote_copy;
 mod secrets;
 

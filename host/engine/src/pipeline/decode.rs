@@ -23,12 +23,16 @@ const LINGER: Duration = Duration::from_millis(200);
 /// About how much of the bad rows is held before they are logged.
 const REJECT_BUFFER_BYTES: usize = 1 << 20;
 
+/// How much of a file is decoded again to number a bad row.
+const MOST_RECOUNTED_BYTES: u64 = 1 << 30;
+
 pub(super) struct Reading<'a> {
     table: &'a Table,
     range: u64,
     /// `None` while rows are only being searched.
     output: Option<&'a Sender<Message>>,
     abandoned: &'a CancellationToken,
+    only_counts: bool,
     /// Rows decoded so far, bad ones included.
     rows: u64,
     /// How many there should be, if the source says so in advance.
@@ -56,6 +60,7 @@ impl<'a> Reading<'a> {
             range,
             output,
             abandoned,
+            only_counts: false,
             rows: 0,
             expected: None,
             filtered: 0,
@@ -75,7 +80,7 @@ impl<'a> Reading<'a> {
         abandoned: &CancellationToken,
     ) -> Result<()> {
         let mut reading = Reading::new(table, range, Some(output), abandoned);
-        reading.read(input).map_err(|failure| table.explain(range, failure))?;
+        reading.read(input).map_err(|failure| reading.explain(failure))?;
         if !matches!(table.venue, Venue::Job) {
             reading.confirm_undeclared_columns()?;
         }
@@ -84,6 +89,32 @@ impl<'a> Reading<'a> {
             table.progress.count("filtered_rows", reading.filtered.saturating_sub(counted));
         }
         reading.send(Message::End)
+    }
+
+    /// Ranges of a file are read at once, so a bad row's number in the file is found out only when it is needed.
+    fn explain(&self, failure: Failure) -> Error {
+        let has_bare_number =
+            matches!(&failure, Failure::Plugin { number: Some(_), fault, .. } if fault.place.is_none());
+        match has_bare_number.then(|| self.rows_before()).flatten() {
+            Some(before) => failure.into_error(|number| Some(format!("the file's row {}", before + number + 1))),
+            None => self.table.explain(self.range, failure),
+        }
+    }
+
+    /// How many rows the earlier ranges of this range's file hold, if there are such ranges and they are not too long.
+    fn rows_before(&self) -> Option<u64> {
+        let source = &self.table.source;
+        let earlier = (0..=self.range).rev().find(|range| source.starts_input(*range))?..self.range;
+        let bytes: u64 = earlier.clone().map(|range| source.extent(range).bytes).sum();
+        let is_whole_file = source.unit() == Unit::Bytes && !matches!(self.table.venue, Venue::Job);
+        if !is_whole_file || earlier.is_empty() || bytes > MOST_RECOUNTED_BYTES {
+            return None;
+        }
+        let count = |range| {
+            let mut reading = Reading { only_counts: true, ..Reading::new(self.table, range, None, self.abandoned) };
+            reading.read(self.wait(source.read(range)).ok()?.ok()?).ok().map(|()| reading.rows)
+        };
+        earlier.map(count).sum()
     }
 
     /// Confirms the undeclared columns in a launcher, which reads no range for its own sake.
@@ -200,6 +231,10 @@ impl<'a> Reading<'a> {
             return Err(
                 self.blame_decoder(Fault::data("it gives changes or labelled rows, and only plain rows fit here"))
             );
+        }
+        if self.only_counts {
+            self.rows += (batch.rows + rejects.len()) as u64;
+            return Ok(());
         }
         let (mut numbers, mut raws) = (Vec::with_capacity(batch.rows), Vec::new());
         let mut rejects = rejects.into_iter().peekable();
