@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 
 import yt.wrapper
@@ -12,7 +13,7 @@ BATCH_ROWS = 20_000
 def main() -> None:
     proxy, table, path = sys.argv[1:]
     # The default, gzip, is slower on loopback.
-    client = yt.wrapper.YtClient(proxy, config={"proxy": {"content_encoding": "identity"}})
+    client = yt.wrapper.YtClient(proxy, os.environ["YT_TOKEN"], config={"proxy": {"content_encoding": "identity"}})
     with open(path, "rb") as lines:
         while rows := [json.loads(line) for line in itertools.islice(lines, BATCH_ROWS)]:
             client.insert_rows(table, rows)

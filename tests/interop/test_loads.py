@@ -35,7 +35,7 @@ def test_100001_rows_with_a_key_repeated_across_batches(workspace, west, home, m
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_spreadsheets_csv_is_found_in_a_hashed_table(workspace, west, home, mode):
-    (workspace.path / "people.csv").write_bytes("ID;Name\r\n1;Zoë\r\n2;\"a;b\"\r\n".encode("utf-8-sig"))
+    (workspace.path / "people.csv").write_bytes('ID;Name\r\n1;Zoë\r\n2;"a;b"\r\n'.encode("utf-8-sig"))
     rename = "transforms=[{plugin=rename;options={columns={ID=id}}}]"
     keys = f"{rename};key_columns=[id];hash_columns=[id];tablet_count=3;load_mode={mode}"
     load(workspace, west, "dynamic", "people.csv", f"{home}/t", keys)

@@ -32,6 +32,21 @@ fn a_request_waits_for_a_stalled_one_that_shares_its_key() {
 }
 
 #[test]
+fn back_pressure_slows_the_load_down_and_loses_nothing() {
+    let world = World::new();
+    let gate = Gate::new(&world.cluster.url(), "/insert_rows", 2);
+    let keys = "key_columns=[id]; batch_rows=10; proxy_discovery=%false";
+    let running =
+        world.load_csv("dynamic", &numbered_csv(300, 300), keys).arg(&format!("--set=proxy={}", gate.url)).start();
+    gate.wait_until_holding();
+    gate.open();
+    gate.refuse_held(r#"{"code": 1703, "message": "Too many stores in tablet, all writes disabled"}"#);
+    let report = running.wait().exited(0).report;
+    assert!(report["counts"]["writes_slowed_down"].as_u64().unwrap() > 0);
+    assert_eq!(world.served(), last_of_each(300, 300));
+}
+
+#[test]
 fn settings_and_sharding_reach_the_table() {
     let world = World::new();
     for mode in MODES {

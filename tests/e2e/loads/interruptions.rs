@@ -4,7 +4,7 @@ use super::{KEYED, MODES, TABLE, World, last_of_each, numbered_csv};
 use crate::support::{Gate, Invocation, Outcome, rows};
 
 const SLOWLY: &str =
-    "range_size=2000; max_streams=1; transaction_timeout=\"1s\"; proxy_discovery=%false; key_columns=[id]";
+    "range_size=500; max_streams=1; transaction_timeout=\"1s\"; proxy_discovery=%false; key_columns=[id]";
 const OLD: &str = "{id=0;v=old};{id=1000;v=old}";
 
 /// The command, and how many of its kind go through first.

@@ -12,6 +12,20 @@ fn compressed_objects_are_loaded_in_the_order_of_their_names() {
 }
 
 #[test]
+fn the_table_lends_its_types_and_for_a_file_without_a_header_its_names() {
+    let world = World::new();
+    world.dynamic_table(&format!("schema={KEYED}"), "");
+    world.load_csv("dynamic", "V,Id\n007,1\n", "").succeeds();
+    world
+        .load_csv("dynamic", "2,8\n", "cleanup_policy=disabled")
+        .arg("--set=source/format=<header=%false>csv")
+        .succeeds();
+    assert_eq!(world.served(), rows("{id=1;v=\"007\"};{id=2;v=\"8\"}"));
+    world.load_csv("dynamic", "a,b\n1,y\n", "cleanup_policy=drop; key_columns=[a]").succeeds();
+    assert_eq!(world.served(), rows("{a=1;b=y}"));
+}
+
+#[test]
 fn standard_input_is_a_source() {
     let world = World::new();
     let mut load = world.spec("static", &format!("source={{type=stdin; format=csv}}; output_table_path={TABLE:?}"));

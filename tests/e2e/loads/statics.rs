@@ -12,7 +12,7 @@ fn rows_in_the_table_need_a_policy_and_each_policy_does_its_part() {
     world.load_csv("static", "id,v\n2,b\n", "").fails(2, "`cleanup_policy = drop`").said("`cleanup_policy = disabled`");
     world.load_csv("static", "ID , v,extra\n2,b,x\n", "cleanup_policy=disabled").succeeds();
     world.load("static", "in.csv", "cleanup_policy=disabled").succeeds().said("already holds these rows");
-    assert_eq!(world.cluster.read_table(TABLE), rows("{id=1;v=a;extra=#};{id=2;v=b;extra=x}"));
+    assert_eq!(world.cluster.read_table(TABLE), rows("{id=1;v=a};{id=2;v=b;extra=x}"));
 
     world.load_csv("static", "id,v\n3,c\n", "cleanup_policy=drop").succeeds();
     assert_eq!((world.cluster.read_table(TABLE), world.cluster.get("//home/t/@id")), (rows("{id=3;v=c}"), id));

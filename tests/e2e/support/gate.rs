@@ -51,6 +51,14 @@ impl Gate {
         self.state.allowed.store(usize::MAX, SeqCst);
     }
 
+    /// Answers the requests that are held with an error of the cluster's, given as JSON.
+    pub fn refuse_held(&self, error: &str) {
+        let head = format!("HTTP/1.1 400 Bad Request\r\nConnection: close\r\nX-YT-Error: {error}\r\n");
+        for mut client in self.state.held.lock().unwrap().drain(..) {
+            write!(client, "{head}Content-Length: {}\r\n\r\n{error}", error.len()).unwrap();
+        }
+    }
+
     /// Breaks the connections of the requests that are held.
     pub fn cut_held(&self) {
         self.state.held.lock().unwrap().drain(..).for_each(|client| drop(client.shutdown(Shutdown::Both)));

@@ -1,6 +1,6 @@
 //! Changes that make an existing table take new rows. They only ever add and widen.
 
-use ytferry_engine::{Error, Result};
+use ytferry_engine::{Error, Result, cleanup};
 use ytferry_model::schema::{Column, Primitive, Schema, SortOrder, Type};
 use ytferry_model::yson::Map;
 use ytferry_yt::TabletState;
@@ -133,8 +133,13 @@ impl DynamicTable {
         Ok(differing)
     }
 
-    /// Leaves the table mounted, even if the cluster refuses a change. It is safe to repeat.
+    /// Leaves the table mounted, even after an interrupt or a refused change. It is safe to repeat.
     pub async fn migrate(&self, migration: &Migration) -> Result<Self> {
+        let (table, migration) = (self.clone(), migration.clone());
+        cleanup::open_guarded(async move { table.apply(&migration).await }).await
+    }
+
+    async fn apply(&self, migration: &Migration) -> Result<Self> {
         let (client, address) = (&self.client, &self.address);
         let unmounts =
             !migration.steps.is_empty() || WHILE_UNMOUNTED.iter().any(|key| migration.settings.contains_key(key));

@@ -1,4 +1,4 @@
-use ytferry_engine::{BlockStream, Error, Result};
+use ytferry_engine::{BlockStream, Error, Result, cleanup};
 use ytferry_model::batch::Format;
 use ytferry_model::map;
 use ytferry_model::schema::Schema;
@@ -127,11 +127,16 @@ impl DynamicTable {
 
     /// Puts the sealed table at `from` in the destination's place. The old one serves until that moment.
     pub async fn swap(from: &Path, destination: &Destination) -> Result<()> {
-        let (client, to) = (&destination.client, destination.resolved_path());
-        let placement = if destination.existing.is_some() { Placement::REPLACE } else { Placement::NEW };
-        let preserve = ["account", "expiration_time", "expiration_timeout"];
-        let id = destination.waiting_for_locks(|| client.move_node(from, &to, placement, &preserve)).await?;
-        client.mount_table(&Path::object(&id)).await
+        let (from, destination) = (from.clone(), destination.clone());
+        // An interrupt must not leave the table unmounted.
+        cleanup::open_guarded(async move {
+            let (client, to) = (&destination.client, destination.resolved_path());
+            let placement = if destination.existing.is_some() { Placement::REPLACE } else { Placement::NEW };
+            let preserve = ["account", "expiration_time", "expiration_timeout"];
+            let id = destination.waiting_for_locks(|| client.move_node(&from, &to, placement, &preserve)).await?;
+            client.mount_table(&Path::object(&id)).await
+        })
+        .await
     }
 
     /// Whether a dynamic table has any row, flushed or not.

@@ -24,7 +24,7 @@ use super::writer::{Change, DynamicWriter};
 
 /// Ranges that are read ahead wait in memory, so they are small.
 pub const RANGE_BYTES: u64 = 16 << 20;
-const QUEUED_REQUESTS: usize = 8;
+const QUEUED_REQUESTS: usize = 5;
 const QUEUE_MEMORY: u64 = 16 << 20;
 const MARK_EVERY: Duration = Duration::from_secs(1);
 

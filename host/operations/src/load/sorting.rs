@@ -11,6 +11,7 @@ use ytferry_connectors::dynamic::key_names;
 use ytferry_engine::remote::{Kit, Recipe};
 use ytferry_engine::{Cuts, Extent, Payload, Result, Source, Unit};
 use ytferry_model::schema::Schema;
+use ytferry_model::ypath::{Path, Range};
 use ytferry_model::yson::Node;
 use ytferry_model::{MAX_ROW_BYTES, map};
 use ytferry_yt::Placement;
@@ -85,6 +86,10 @@ impl Sorter<'_> {
         if let Some(sorted) = step.existing {
             return Ok(sorted);
         }
+        let mut inputs = vec![staged.address().to_string()];
+        if let Some(old) = old {
+            inputs.push(self.copy_like(old, staged).await?.to_string());
+        }
         let mut storage = attributes.at_creation();
         storage.retain(|key, _| {
             ["compression_codec", "erasure_codec", "optimize_for", "primary_medium"].iter().any(|name| key == name)
@@ -101,7 +106,7 @@ impl Sorter<'_> {
         };
         spec.extend(loader.spec.operation_spec.clone());
         spec.extend(map! {
-            "input_table_paths" => Node::list(old.into_iter().chain([staged]).map(|table| table.address().to_string())),
+            "input_table_paths" => Node::list(inputs),
             "output_table_path" => &step.path,
             "sort_by" => Node::list(schema.key_columns().iter().map(|key| key.name.clone())),
             "schema_inference_mode" => "from_output",
@@ -117,13 +122,17 @@ impl Sorter<'_> {
         NodeInfo::require(&step.client, &step.path).await
     }
 
+    /// A sort wants all its inputs to have its columns. The copy shares the chunks of `old`.
+    async fn copy_like(&self, old: &NodeInfo, staged: &NodeInfo) -> Result<Path> {
+        let step = self.workspace.step("old").await?;
+        let (client, from) = (&step.client, old.address());
+        let copy =
+            Path::object(&step.waiting_for_locks(|| client.copy(&from, &step.path, Placement::REPLACE, &[])).await?);
+        client.alter_table(&copy, map! { "schema" => staged.schema.schema.to_node() }).await.map(|()| copy)
+    }
+
     /// The given columns of some rows of a staged table.
-    pub async fn read(
-        &self,
-        snapshot: Snapshot,
-        columns: &Schema,
-        rows: Option<ytferry_model::ypath::Range>,
-    ) -> Result<NodeSource> {
+    pub async fn read(&self, snapshot: Snapshot, columns: &Schema, rows: Option<Range>) -> Result<NodeSource> {
         let names = columns.columns.iter().filter(|column| !column.is_computed()).map(|column| column.name.clone());
         let selection = Selection::new(Some(names.collect()), rows.map(|rows| vec![rows]))?;
         let range_bytes = self.context.loader.range_bytes(snapshot.node.weight());

@@ -124,7 +124,10 @@ impl DynamicWriter {
     }
 
     pub(super) async fn encoder(&self) -> Result<RowEncoder> {
-        RowEncoder::new(&self.0.format, &self.0.written).await
+        let mut encoder = RowEncoder::new(&self.0.format, &self.0.written).await?;
+        // Tablets do not keep the frames, so compression pays only on a network.
+        encoder.compresses = !self.0.table.client.options().address.is_loopback();
+        Ok(encoder)
     }
 
     /// Gives the rows as they are written, and the number of stubs among them.

@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use ytferry_connectors::cypress::NodeInfo;
 use ytferry_connectors::dynamic::key_names;
 use ytferry_engine::{Error, Result};
+use ytferry_model::batch::Format;
 use ytferry_model::schema::{Column, Schema};
 use ytferry_model::yson::{Map, Node, ShapeError, from_node};
 
@@ -70,9 +71,11 @@ impl FilesSource {
             (declared, _) if declares_types && (self.files.schema.is_some() || !files.is_empty()) => declared?,
             (_, None) if files.is_empty() => return Ok(None),
             (inferred, None) => inferred?,
-            (Ok(inferred), Some(old)) => guided_by(old, inferred, HEADED_FORMATS.contains(&format)),
+            (Ok(inferred), Some(old)) if !lacks_names(files.format.format()) => {
+                guided_by(old, inferred, HEADED_FORMATS.contains(&format))
+            }
             // What defeats a guess, such as dates that can be read in two ways, may not matter to the table's types.
-            (Err(_), Some(old)) => as_rows(old),
+            (_, Some(old)) => as_rows(old),
         };
         let range_bytes = loader.range_bytes(files.inputs.iter().map(InputFile::size).sum());
         let source = files.source(Some(range_bytes)).await?;
@@ -85,18 +88,21 @@ impl FilesSource {
     }
 }
 
+fn lacks_names(format: &Format) -> bool {
+    let options = &format.options.0;
+    options.get("header").and_then(Node::as_bool) == Some(false) && !options.contains_key("columns")
+}
+
 fn as_rows(table: &Schema) -> Schema {
     layout::plain(&table.project(|column| !column.is_computed() && column.name != layout::DUMMY_COLUMN))
 }
 
-/// The inferred columns, each with the name and type that the table has for it. If the table knows none of them,
-/// as with a file that has no header, its own columns are expected.
+/// The inferred columns, each with the name and type that the table has for it.
 fn guided_by(table: &Schema, mut inferred: Schema, matches_loosely: bool) -> Schema {
     let known = as_rows(table);
     let loosely =
         |column: &Column| column.name.to_string().to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
     let exact: Vec<_> = inferred.columns.iter().map(|column| column.name.clone()).collect();
-    let mut knows_any = false;
     for column in &mut inferred.columns {
         let alike = || {
             known
@@ -105,8 +111,8 @@ fn guided_by(table: &Schema, mut inferred: Schema, matches_loosely: bool) -> Sch
                 .find(|other| matches_loosely && !exact.contains(&other.name) && loosely(other) == loosely(column))
         };
         if let Some(there) = known.column(&column.name).or_else(alike) {
-            (*column, knows_any) = (there.clone(), true);
+            *column = there.clone();
         }
     }
-    if knows_any { Schema { strict: true, ..inferred } } else { known }
+    if inferred.strict { inferred } else { known }
 }
