@@ -65,7 +65,7 @@ fn bar_chart(measurements: &[Measurement]) -> String {
         let labels = [size(measurement.bytes), speed(measurement.encode_speed), speed(measurement.decode_speed)];
         rows += &format!("<tr><td>{}</td>", escape(&measurement.name()));
         for (which, label) in labels.iter().enumerate() {
-            let (width, colour) = (70.0 * figures(measurement)[which] / largest[which], COLOURS[which]);
+            let (width, colour) = (62.0 * figures(measurement)[which] / largest[which], COLOURS[which]);
             rows +=
                 &format!("<td><span class=\"bar\" style=\"width:{width:.1}%;background:{colour}\"></span>{label}</td>");
         }

@@ -71,7 +71,10 @@ pub struct Measurement {
 
 impl Measurement {
     pub fn name(&self) -> String {
-        if self.compression == "none" { self.format.clone() } else { format!("{} + {}", self.format, self.compression) }
+        match &*self.compression {
+            "none" => format!("{}, plain", self.format),
+            compression => format!("{} + {compression}", self.format),
+        }
     }
 }
 
