@@ -67,8 +67,9 @@ fn a_plugin_sees_no_environment_and_no_undeclared_column() {
     setting.hostile("search_memory", "", "").succeeds();
     assert_eq!(setting.first_text(), "not found");
     // The same search does find what the plugin is given.
+    let reveal = "plugin = add; options = {column = n; expression = private; replace = %true}";
     setting
-        .copy(r#"plugin = "./hostile.wasm"; options = {does = search_memory; given = "canary-canary"}"#, "")
+        .copy(&format!(r#"{reveal}}}; {{plugin = "./hostile.wasm"; options = {{does = search_memory}}"#), "")
         .succeeds();
     assert_eq!(setting.first_text(), "found");
 }

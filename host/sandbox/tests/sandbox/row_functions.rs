@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use ytferry_sdk::{Date, NoOptions, RowResult, Secret, Yson, columns, transform};
+use ytferry_sdk::{Date, RowResult, Secret, Yson, columns, transform};
 
 use crate::support::{Job, assert_fails, rows, schema};
 
@@ -21,7 +21,7 @@ columns! {
 }
 
 transform! {
-    fn words<'a>(_: &NoOptions, text as "free text": &'a str, steps: Vec<i64>, point: Yson<Point>) -> Vec<Word<'a>> {
+    fn words<'a>(_: &Options, text as "free text": &'a str, steps: Vec<i64>, point: Yson<Point>) -> Vec<Word<'a>> {
         let word = |(word, index): (&'a str, u32)| Word {
             place: Place { index, word: Some(word) },
             lengths: vec![word.len() as i64],

@@ -4,7 +4,7 @@ use ytferry_engine::Result;
 use ytferry_model::batch::BATCH_BYTES;
 use ytferry_operations::transforms::LoadedFormat;
 
-use super::{ByteSize, Sample, decode, describe, encode, report, rows_of, speed, verdict};
+use super::{ByteSize, Sample, decode, describe, encode, full_batch, report, rows_of, speed, verdict};
 
 /// Gives the failure of each test.
 pub(super) fn check(format: &LoadedFormat, sample: &Sample) -> Result<[Option<String>; 2]> {
@@ -25,7 +25,7 @@ pub(super) fn check(format: &LoadedFormat, sample: &Sample) -> Result<[Option<St
     let batch_size =
         verdict("batch size", is_steady, "makes no difference", "the result depends on where the input is cut");
 
-    let batch = sample.full_batch();
+    let batch = full_batch(schema, &sample.batches[0]);
     let encode_batch = || encode(format, schema, slice::from_ref(&batch));
     let bytes = encode_batch()?;
     report("encoding", speed(&batch, || encode_batch().map(drop))?);

@@ -134,17 +134,15 @@ impl Sample {
         };
         self.batches.iter().flat_map(cut).collect()
     }
-
-    /// A batch of the usual size, made by repeating rows.
-    fn full_batch(&self) -> Batch {
-        let first = &self.batches[0];
-        let rows = (first.rows * BATCH_BYTES / first.byte_size().max(1))
-            .clamp(first.rows, Batch::max_rows(&self.schema).max(first.rows));
-        first.gather(&(0..first.rows as u32).cycle().take(rows).collect::<Vec<_>>())
-    }
 }
 
-pub fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
+/// A batch of the usual size, made by repeating the rows of a smaller one.
+fn full_batch(schema: &Schema, batch: &Batch) -> Batch {
+    let rows = (batch.rows * BATCH_BYTES / batch.byte_size().max(1)).min(Batch::max_rows(schema)).max(batch.rows);
+    batch.gather(&(0..batch.rows as u32).cycle().take(rows).collect::<Vec<_>>())
+}
+
+fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
     let (part, pushed) = match format.description().random_access {
         true => (Part { input: std::sync::Arc::new(bytes.to_vec()), split: None }, &[][..]),
         false => (Part::default(), bytes),

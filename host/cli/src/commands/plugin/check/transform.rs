@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::slice;
 
 use ytferry_engine::Result;
@@ -5,7 +6,7 @@ use ytferry_engine::pipeline::{BadRow, Chain, Failure, Outlet, Rows};
 use ytferry_model::batch::{BATCH_BYTES, Batch};
 use ytferry_operations::transforms::LoadedTransform;
 
-use super::{Sample, decode, describe, encode, report, rows_of, speed, verdict};
+use super::{Sample, decode, describe, encode, full_batch, report, rows_of, speed, verdict};
 
 const SHOWN_ROWS: usize = 5;
 
@@ -49,6 +50,8 @@ pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Opt
     rows.iter().take(SHOWN_ROWS).for_each(|row| report("", row));
     whole.bad_rows.iter().take(SHOWN_ROWS).for_each(|(row, reason)| report("", format_args!("row {row}: {reason}")));
 
+    // The plugin has shown its log once, and the runs below would repeat it many times.
+    let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
     let mut is_steady = true;
     for size in [1, 7] {
         let cut = run(&mut start(), sample.cut(size))?;
@@ -62,7 +65,11 @@ pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Opt
     let is_exact = rows_of(schema, &read_back)? == rows_of(schema, &whole.batches)?;
     let round_trip = verdict("round trip", is_exact, "exact through YSON", "its output changes when written as YSON");
 
-    let (batch, mut chain) = (sample.full_batch(), start());
+    // Bad rows are left out, since narrowing down thousands of panics would take minutes.
+    let first = &sample.batches[0];
+    let bad: HashSet<_> = whole.bad_rows.iter().map(|(number, _)| number - 1).collect();
+    let good: Vec<_> = (0..first.rows as u32).filter(|&row| !bad.contains(&row.into())).collect();
+    let (batch, mut chain) = (full_batch(&sample.schema, &first.gather(&good)), start());
     report("speed", speed(&batch, || run(&mut chain, vec![batch.clone()]).map(drop))?);
     Ok([batch_size, round_trip])
 }
