@@ -69,8 +69,8 @@ def test_a_new_rust_transform_runs_from_s3(author, minio):
 def test_a_new_codec_reads_what_it_writes(author, language, test):
     author.run("ytferry", "plugin", "new", "mine", "--kind", "codec", "--lang", language)
     script = f"""cd mine; ({test}; ytferry plugin build; ytferry plugin check) >&2
-        ytferry convert sample.yson encoded --to ./mine.wasm --schema "$(cat schema.yson)"
-        ytferry convert encoded - --from ./mine.wasm --to json --schema "$(cat schema.yson)"
+        ytferry convert sample.yson encoded --to ./mine.wasm --schema schema.yson
+        ytferry convert encoded - --from ./mine.wasm --to json --schema schema.yson
     """
     assert rows(bash(author, script)) == rows(bash(author, "ytferry convert mine/sample.yson - --to json"))
 

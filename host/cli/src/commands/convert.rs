@@ -56,7 +56,7 @@ pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     from_node(&yson::parse(text).map_err(Error::spec)?).map_err(Error::spec)
 }
 
-fn parse_schema(text: &str) -> Result<Schema> {
+pub fn parse_schema(text: &str) -> Result<Schema> {
     if !Path::new(text).is_file() {
         return parse(text);
     }

@@ -12,11 +12,12 @@ use ytferry_engine::{Context, Error, Result};
 use ytferry_model::batch::{BATCH_BYTES, Batch, Fault, Format, Options, Part, decode_all, encode_all};
 use ytferry_model::map;
 use ytferry_model::schema::Schema;
-use ytferry_model::yson::{self, Map, Node, from_node};
+use ytferry_model::yson::{Map, Node, from_node};
 use ytferry_operations::transforms::{LoadedFormat, LoadedTransform, Surroundings, read_component};
 use ytferry_sandbox::{BuiltIn, Plugin, PluginKind};
 
 use super::show;
+use crate::commands::convert::{parse, parse_schema};
 
 /// No more of the sample is used.
 const SAMPLE_BYTES: u64 = 4 << 20;
@@ -30,9 +31,9 @@ pub struct Check {
     /// Rows as YSON, at most 4 MiB
     #[arg(long, value_name = "FILE", default_value = "sample.yson")]
     sample: PathBuf,
-    /// The sample's schema [default: schema.yson beside the sample, or none]
-    #[arg(long, value_name = "YSON")]
-    schema: Option<String>,
+    /// The sample's schema, or a file that holds it [default: schema.yson beside the sample, or none]
+    #[arg(long, value_name = "YSON", value_parser = parse_schema)]
+    schema: Option<Schema>,
     /// The plugin's options, as in a spec
     #[arg(long, value_name = "YSON", default_value = "{}")]
     options: String,
@@ -51,9 +52,7 @@ impl Check {
             None => super::project_component()?.display().to_string(),
         };
         let kind = kind_of(location.clone()).await.context(&location)?;
-        let flag = |name: &str, text: &str| yson::parse(text).map_err(Error::spec).context(name);
-        let mut options: Map =
-            from_node(&flag("--options", &self.options)?).map_err(Error::spec).context("--options")?;
+        let mut options: Map = parse(&self.options).context("--options")?;
         let sample = self.read_sample(LoadedFormat::table_yson().await?).await?;
         let (plugin, verdicts) = if kind == PluginKind::Codec {
             options.extend(self.name.map(|name| ("name", name)));
@@ -61,7 +60,7 @@ impl Check {
                 LoadedFormat::load(Format { name: location, options: Options(options) }, Path::new("")).await?;
             (format.plugin().clone(), spawn_blocking(move || codec::check(&format, &sample)).await??)
         } else {
-            let secrets = flag("--secrets", &self.secrets)?;
+            let secrets: Node = parse(&self.secrets).context("--secrets")?;
             let entry = map! { "plugin" => location, "name" => self.name, "options" => options, "secrets" => secrets };
             let around = Surroundings {
                 directory: Path::new(""),
@@ -81,18 +80,10 @@ impl Check {
     async fn read_sample(&self, yson: LoadedFormat) -> Result<Sample> {
         let beside = self.sample.with_file_name("schema.yson");
         let schema = match &self.schema {
-            Some(text) => Some(yson::parse(text).map_err(Error::spec).context("--schema")?),
-            None if beside.exists() => {
-                let text = std::fs::read_to_string(&beside).context(beside.display())?;
-                Some(yson::parse(text.trim_start_matches('\u{FEFF}')).map_err(Error::spec).context(beside.display())?)
-            }
-            None => None,
+            Some(schema) => schema.clone(),
+            None if beside.is_file() => parse_schema(&beside.to_string_lossy()).context(beside.display())?,
+            None => Schema::schemaless(),
         };
-        let schema = schema
-            .as_ref()
-            .map_or(Ok(Schema::schemaless()), Schema::from_node)
-            .map_err(Error::spec)
-            .context("the schema")?;
         let path = self.sample.clone();
         let read = move || {
             if std::fs::metadata(&path).map_err(Error::spec)?.len() > SAMPLE_BYTES {
