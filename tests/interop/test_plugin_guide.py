@@ -93,8 +93,8 @@ def test_python_transforms_take_composites_and_stay_in_the_sandbox(author, east,
         return author.run(*author.spec(keys), code=code).stderr.decode()
 
     assert "time limit" in copy('name=wrong; options={does=loop}; limits={time="2s"}', 1)
-    assert "sample.yson" in copy("name=wrong; options={does=open}", 1)
-    assert "only the columns that it declares" in copy("name=wrong", 1)
+    assert "no access to files" in copy("name=wrong; options={does=open}", 1)
+    assert "`point` is not one (plugin.py, line" in copy("name=wrong", 1)
     assert "unknown option `do`" in copy("name=wrong; options={do=loop}", 2)
     assert not west.client().exists(f"{home}/t")
     assert "looking at {'x': 2, 'y': 0}" in copy("name=axes", 0)

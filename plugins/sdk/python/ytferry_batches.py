@@ -54,8 +54,10 @@ def options_error(message: str) -> Exception:
 
 
 def row_fault(error: Exception, row: int, place: str | None = None) -> Any:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "ytferry" not in frame.filename]
-    where = f" ({frames[-1].filename.rpartition('/')[2]}, line {frames[-1].lineno})" if frames else ""
+    # `extract_tb` would open the source files, which the sandbox forbids.
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_globals.get("__name__") == "plugin"]
+    where = f" (plugin.py, line {lines[-1]})" if lines else ""
     message = f"{type(error).__name__}: {error}{where}".encode("utf-8", "replace").decode()
     return types.Fault(types.FaultKind.DATA, message, row, getattr(error, "column", None), None, place)
 
