@@ -31,7 +31,7 @@ def export(workspace, cluster, path, url, keys, env=None):
 
 @pytest.mark.parametrize(
     ("keys", "pattern"),
-    [("format=parquet", "*.parquet"), ("format=csv;compression=gzip", "*.gz"), ("format=json", "*.jsonl")],
+    [("format=parquet", "*.parquet"), ("format=csv;compression=gzip", "*.csv.gz"), ("format=json", "*.jsonl")],
 )
 def test_duckdb_reads_an_export(workspace, east, home, keys, pattern):
     east.yt("create", "table", f"{home}/t", "--attributes", f"{{{TEXT_TABLE[0]}}}")

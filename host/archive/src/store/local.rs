@@ -79,11 +79,13 @@ fn create_directories(directory: &Path) -> io::Result<()> {
 }
 
 fn begin(path: &Path) -> io::Result<NamedTempFile> {
+    // What replaces a private file is private while it is written, too.
+    let mode = if_present(fs::metadata(path))?.map_or(0o666, |old| old.mode() & 0o666);
     let create = || {
         create_directories(directory_of(path))?;
         tempfile::Builder::new()
             .suffix(UNFINISHED_SUFFIX)
-            .permissions(fs::Permissions::from_mode(0o666))
+            .permissions(fs::Permissions::from_mode(mode))
             .tempfile_in(directory_of(path))
     };
     // A deletion nearby may remove a directory that is empty for a moment.

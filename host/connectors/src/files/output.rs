@@ -24,7 +24,8 @@ impl Output {
     /// `url` is a file or `-`. Its name gives the compression. Nothing is written yet.
     pub async fn new(url: &str, text: Text, s3: &S3Options, retry: &Retry) -> Result<Self> {
         let compression = Compression::of_name(url).0;
-        if url == STANDARD_STREAM {
+        // These may be links to a file that the shell has opened for appending, which must not be replaced.
+        if [STANDARD_STREAM, "/dev/stdout", "/dev/fd/1"].contains(&url) {
             return Ok(Self { location: None, compression, text });
         }
         let mut parsed = StoreUrl::parse(url, Path::new(""))?;
