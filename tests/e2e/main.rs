@@ -2,6 +2,7 @@
 
 mod backup;
 mod cluster;
+mod dynamic_sources;
 mod examples;
 mod executor;
 mod faults;

@@ -1,11 +1,14 @@
 """The official clients against the embedded cluster, with no ytferry operation in between."""
 
 import json
+import os
+import signal
 
 import pytest
 from yt.wrapper.errors import YtCypressTransactionLockConflict, YtOperationFailedError, YtResponseError
 
 import awkward
+from harness.cluster import served_cluster
 
 
 def test_the_yt_command_handles_nodes_files_and_json(east, home):
@@ -61,3 +64,49 @@ def test_ytclone_exports_and_restores(workspace, east, west, home, minio, table_
     for name, (_, rows) in awkward.TABLES.items():
         restored = west.client().read_table(f"{home}/{name}", format="yson", raw=True).read()
         assert awkward.canonical(restored, "list_fragment") == awkward.canonical(rows, "list_fragment")
+
+
+def test_the_yt_command_works_a_dynamic_table(east, home):
+    table = f"{home}/t"
+
+    def rows(*arguments, stdin=b""):
+        return [json.loads(line) for line in east.yt(*arguments, "--format", "json", stdin=stdin).splitlines()]
+
+    schema = "[{name=k;type=int64;sort_order=ascending};{name=v;type=string}]"
+    east.yt("create", "table", table, "--attributes", f"{{dynamic=%true;schema={schema}}}")
+    east.yt("reshard-table", table, "[]", "[2]", "--sync")
+    east.yt("mount-table", table, "--sync")
+    rows("insert-rows", table, stdin=b'{"k": 2, "v": "b"}{"k": 1, "v": "a"}{"k": 3}')
+    rows("delete-rows", table, stdin=b'{"k": 3}')
+    expected = [{"k": 1, "v": "a"}, {"k": 2, "v": "b"}]
+    assert rows("lookup-rows", table, stdin=b'{"k": 3}{"k": 2}') == expected[1:]
+    assert rows("select-rows", f"* from [{table}] where k < 2") == expected[:1]
+    assert rows("read-table", table) == []
+    east.yt("freeze-table", table, "--sync")
+    assert rows("read-table", table) == expected
+    east.yt("unmount-table", table, "--sync")
+    assert rows("read-table", f"{table}[2:]") == expected[1:]
+
+
+def test_the_yt_command_sorts_and_merges(east, home):
+    client = east.client()
+    client.write_table(f"{home}/a", [{"k": 3}, {"k": 1}])
+    client.write_table(f"{home}/b", [{"k": 2}])
+    for name in "ab":
+        east.yt("sort", "--src", f"{home}/{name}", "--dst", f"{home}/{name}", "--sort-by", "k")
+    east.yt("merge", "--src", f"{home}/a", "--src", f"{home}/b", "--dst", f"{home}/c", "--mode", "sorted")
+    assert list(client.read_table(f"{home}/c")) == [{"k": 1}, {"k": 2}, {"k": 3}]
+
+
+def test_acknowledged_rows_survive_a_kill(workspace):
+    schema = [{"name": "k", "type": "int64", "sort_order": "ascending"}, {"name": "v", "type": "string"}]
+    rows = [{"k": key, "v": "x"} for key in range(70)]
+    with served_cluster(workspace, "killed") as cluster:
+        client = cluster.client()
+        client.create("table", "//home/t", attributes={"dynamic": True, "schema": schema})
+        client.mount_table("//home/t", sync=True)
+        for row in rows:
+            client.insert_rows("//home/t", [row])
+        os.kill(cluster.pid, signal.SIGKILL)
+    with served_cluster(workspace, "killed") as cluster:
+        assert list(cluster.client().select_rows("* from [//home/t] order by k limit 100")) == rows

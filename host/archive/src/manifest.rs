@@ -73,6 +73,9 @@ pub struct Extension {
     pub transforms: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_target: Option<String>,
+    /// Text YSON: the settings of a table that was dynamic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tablets: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

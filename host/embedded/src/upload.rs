@@ -39,6 +39,8 @@ pub(crate) struct Upload {
     pub append: bool,
     /// Attributes to set at the end.
     pub attributes: Map,
+    /// The table's `@chunk_writer`.
+    chunk_writer: Map,
     /// Whether other appends may run meanwhile.
     shared: bool,
     user: String,
@@ -74,12 +76,18 @@ impl Upload {
             adopt_schema(&mut data, options)?;
         }
         let shared = append && !exclusive && !data.schema.is_sorted();
+        let chunk_writer = master.state(node, actor.transaction).attributes.section("chunk_writer")?;
         let transaction = master.start_transaction(actor, Role::System)?;
         let locked = master.lock(node, transaction, if shared { Scope::Shared } else { Scope::Exclusive }, false);
         locked.inspect_err(|_| master.abort_transaction(transaction))?;
         let attributes =
             STORAGE_ATTRIBUTES.into_iter().filter_map(|key| Some((key, options.node(key)?.clone()))).collect();
-        Ok(Self { node, data, append, attributes, shared, user: actor.user.to_owned(), transaction })
+        Ok(Self { node, data, append, attributes, chunk_writer, shared, user: actor.user.to_owned(), transaction })
+    }
+
+    /// The table's own writer settings, under those of a request.
+    pub fn writer_config(&self, table_writer: Map) -> Map {
+        self.chunk_writer.clone().into_iter().chain(table_writer).collect()
     }
 
     /// The key that new rows must not sort before.

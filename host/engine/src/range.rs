@@ -155,6 +155,11 @@ impl Cuts {
         cuts
     }
 
+    /// Cuts `spans`, none of them empty, into ranges of `step` units.
+    pub fn with_step(spans: Vec<Range<u64>>, total_bytes: u64, step: u64) -> Self {
+        Self { spans, step, total_bytes }
+    }
+
     /// Small enough for several streams and cheap retries, large enough to be worth a request and a chunk.
     pub fn default_range_bytes(total_bytes: u64) -> u64 {
         total_bytes.div_ceil(16).clamp(16 << 20, 256 << 20)

@@ -5,6 +5,7 @@
 
 pub mod backup;
 pub mod convert;
+mod dynamic_sources;
 mod executor;
 pub mod files;
 mod job;

@@ -5,6 +5,8 @@ use ytferry_operations::convert::{Destination, Input};
 use ytferry_operations::files::{FileFormat, Output, STANDARD_STREAM};
 use ytferry_operations::paths::InputPath;
 
+const TEXT_YSON: &str = "<format=text>yson";
+
 /// Write a table's rows to standard output
 #[derive(clap::Args)]
 pub struct Read {
@@ -21,13 +23,17 @@ pub struct Read {
 impl Read {
     pub async fn run(self) -> Result<()> {
         let job = super::convert::job(self.proxy);
-        if self.format.is_some() {
+        let attributes = job.cluster()?.attributes_optional(&self.path.path, &["dynamic"]).await?;
+        // A plain read would miss a dynamic table's unflushed rows.
+        let is_dynamic = attributes.is_some_and(|found| found.get("dynamic") == Some(&true.into()));
+        if self.format.is_some() || is_dynamic {
+            let format = self.format.map_or_else(|| TEXT_YSON.parse(), Ok)?;
             let path = InputPath::new(&self.path)?;
-            let to = Destination::new(&job, STANDARD_STREAM, self.format, None);
+            let to = Destination::new(&job, STANDARD_STREAM, Some(format), None);
             let (to, table) = tokio::try_join!(to, Input::table(&job, &path))?;
             return table.write(&job, &Default::default(), &to).await;
         }
-        let format = ytferry_model::yson::parse("<format=text>yson")?;
+        let format = ytferry_model::yson::parse(TEXT_YSON)?;
         let rows = job.cluster()?.read_table(&self.path, &format, Some(1)).await?.blocks;
         Output::STANDARD.write(block::decoded(rows).boxed()).await
     }

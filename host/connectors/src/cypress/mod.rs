@@ -4,7 +4,9 @@
 //! now, and [`write_node`] replaces or extends it with a source's content, as the [`Target`] says.
 
 mod access;
+mod cut;
 mod destination;
+mod key_ranges;
 mod load_mark;
 mod node;
 mod part;
@@ -17,6 +19,7 @@ mod state;
 mod target;
 mod workspace;
 
+pub use cut::Freezing;
 pub use destination::{Claim, Destination};
 pub use load_mark::{LOAD_ATTRIBUTE, LoadMark};
 pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, children};

@@ -7,19 +7,21 @@ use ytferry_model::ypath::Path;
 use ytferry_model::yson::{Map, Node};
 use ytferry_yt::Client;
 
+use super::cut::FROZEN_ATTRIBUTE;
 use super::{LOAD_ATTRIBUTE, STATE_ATTRIBUTE, staging};
 
 /// What decides how new chunks are stored.
 pub const STORAGE_ATTRIBUTES: &[&str] = &["compression_codec", "erasure_codec", "optimize_for"];
 
 /// Attributes in which ytferry and ytclone keep their own notes. They describe one copy, so they are never copied.
-const BOOKKEEPING: [&str; 3] = [STATE_ATTRIBUTE, LOAD_ATTRIBUTE, "yt_s3_state"];
+const BOOKKEEPING: [&str; 4] = [FROZEN_ATTRIBUTE, STATE_ATTRIBUTE, LOAD_ATTRIBUTE, "yt_s3_state"];
 
 const DESCRIPTION: &[&str] = &[
     "account",
     "acl",
     "attribute_revision",
     "chunk_count",
+    "chunk_row_count",
     "compressed_data_size",
     "content_revision",
     "data_weight",

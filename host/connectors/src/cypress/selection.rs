@@ -37,8 +37,8 @@ impl Selection {
         }
     }
 
-    /// The schema of the selected rows, when `spans` are their numbers.
-    pub(super) fn schema(&self, node: &NodeInfo, spans: &[Span]) -> Result<TableSchema> {
+    /// The schema of the selected rows, which `ascend` if they are read in the table's order.
+    pub(super) fn schema(&self, node: &NodeInfo, ascend: bool) -> Result<TableSchema> {
         let mut selected = node.schema.clone();
         if let Some(names) = &self.columns {
             // A cluster gives no error for a column that it lacks.
@@ -53,8 +53,36 @@ impl Selection {
                 selected.schema.columns.retain(|column| column.sort_order.is_some());
             }
         }
-        let ascend = spans.windows(2).all(|pair| pair[0].end <= pair[1].start);
         Ok(if ascend { selected } else { selected.unsorted() })
+    }
+
+    /// The ranges of a dynamic table, each with limits that can be moved.
+    pub(super) fn key_ranges(&self, node: &NodeInfo) -> Result<Vec<Range>> {
+        let with_limits = |range: &Range| {
+            for limit in [&range.lower_limit, &range.upper_limit, &range.exact].into_iter().flatten() {
+                if limit.row_index.is_some() {
+                    return Err(Error::failed(format!(
+                        "{} is a dynamic table, so its rows have no numbers",
+                        node.path
+                    ))
+                    .with_hint("select its rows by key"));
+                }
+                limit
+                    .key
+                    .iter()
+                    .chain(limit.key_bound.iter().map(|(_, key)| key))
+                    .try_for_each(|key| check_key(node, key))?;
+            }
+            Ok(match range.exact.as_ref().and_then(|exact| exact.key.as_deref()) {
+                Some(key) => Range {
+                    lower_limit: range.exact.clone(),
+                    upper_limit: Some(Limit::key(after_prefix(key))),
+                    exact: None,
+                },
+                None => range.clone(),
+            })
+        };
+        self.ranges.iter().flatten().map(with_limits).collect()
     }
 
     /// The selected row numbers, or all of a file's bytes, in the order in which they are read.
@@ -127,30 +155,10 @@ impl Table<'_> {
             _ => key.clone(),
         });
         for key in limit.key.iter().chain(&bound) {
-            self.check_key(key)?;
+            check_key(self.node, key)?;
             positions.push(self.client.options().retry.run(|_| self.first_row_from(key)).await?);
         }
         Ok(positions)
-    }
-
-    /// Keys compare by type first, so `100` against a uint64 column would select all rows or none without an error.
-    fn check_key(&self, key: &[Node]) -> Result<()> {
-        let (path, columns) = (&self.node.path, self.node.schema.schema.key_columns());
-        if columns.is_empty() {
-            return Err(Error::failed(format!("{path} is not sorted, so a range cannot use keys"))
-                .with_hint("row numbers are written with #, as in [#10:#20]"));
-        }
-        for (value, column) in key.iter().zip(columns).filter(|(value, _)| !value.is_entity()) {
-            let physical = column.ty.physical();
-            if value.as_scalar().is_some_and(|scalar| !physical.holds(&scalar)) {
-                let (kind, name, ty) = (value.kind(), &column.name, &column.ty);
-                return Err(Error::failed(format!(
-                    "a range of {path} gives {kind} for the key `{name}`, which is {ty}"
-                ))
-                .with_hint("an unsigned number ends in u, a double has a dot, and text goes in double quotes"));
-            }
-        }
-        Ok(())
     }
 
     async fn first_row_from(&self, key: &[Node]) -> Result<u64> {
@@ -173,6 +181,24 @@ impl Table<'_> {
         }
         Ok(self.rows)
     }
+}
+
+/// Keys compare by type first, so `100` against a uint64 column would select all rows or none without an error.
+fn check_key(node: &NodeInfo, key: &[Node]) -> Result<()> {
+    let (path, columns) = (&node.path, node.schema.schema.key_columns());
+    if columns.is_empty() {
+        return Err(Error::failed(format!("{path} is not sorted, so a range cannot use keys"))
+            .with_hint("row numbers are written with #, as in [#10:#20]"));
+    }
+    for (value, column) in key.iter().zip(columns).filter(|(value, _)| !value.is_entity()) {
+        let physical = column.ty.physical();
+        if value.as_scalar().is_some_and(|scalar| !physical.holds(&scalar)) {
+            let (kind, name, ty) = (value.kind(), &column.name, &column.ty);
+            return Err(Error::failed(format!("a range of {path} gives {kind} for the key `{name}`, which is {ty}"))
+                .with_hint("an unsigned number ends in u, a double has a dot, and text goes in double quotes"));
+        }
+    }
+    Ok(())
 }
 
 /// The key that follows every key that starts with `prefix`.

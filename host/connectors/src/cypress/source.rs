@@ -10,8 +10,9 @@ use ytferry_model::yson::{Map, Node};
 use ytferry_model::{BString, map};
 use ytferry_yt::{LockMode, PackedClient, Transaction, code};
 
+use super::key_ranges::KeyRanges;
 use super::node::explain_missing;
-use super::{NodeInfo, NodeKind, Selection, TableSchema};
+use super::{Freezing, NodeInfo, NodeKind, Selection, TableSchema, cut};
 
 /// The buffers of one response: the HTTP client's, and a block or two on their way.
 const STREAM_MEMORY: u64 = 8 << 20;
@@ -26,6 +27,19 @@ pub struct Snapshot {
 impl Snapshot {
     /// Several snapshots may share a transaction. A link at the end of the path is followed.
     pub async fn take(transaction: Arc<Transaction>, path: &Path) -> Result<Self> {
+        Self::take_freezing(transaction, path, Freezing::Refuse).await
+    }
+
+    /// A dynamic table gets a transaction of its own, and the moment of its cut as its `content_revision`.
+    pub async fn take_freezing(transaction: Arc<Transaction>, path: &Path, freezing: Freezing) -> Result<Self> {
+        match Self::lock(transaction.clone(), path).await {
+            Ok(snapshot) if !snapshot.node.is_dynamic() => Ok(snapshot),
+            Err(error) if !error.has_code(code::INVALID_TABLET_STATE) => Err(error),
+            _ => cut::take(&transaction, path, freezing).await,
+        }
+    }
+
+    pub(super) async fn lock(transaction: Arc<Transaction>, path: &Path) -> Result<Self> {
         let node = match transaction.lock(path, LockMode::Snapshot).await {
             Ok(lock) => NodeInfo::fetch_as(&transaction, &Path::object(&lock.node_id), path).await?,
             Err(error) if error.has_code(code::NO_SUCH_PATH) => None,
@@ -54,7 +68,7 @@ impl Default for Reading {
     }
 }
 
-/// The selected rows of a static table, or the bytes of a file.
+/// The selected rows of a table, or the bytes of a file.
 #[derive(Debug, Clone)]
 pub struct NodeSource {
     pub snapshot: Snapshot,
@@ -63,6 +77,8 @@ pub struct NodeSource {
     pub columns: Option<Vec<BString>>,
     pub cuts: Cuts,
     pub reading: Reading,
+    /// Where a dynamic table's ranges lie.
+    pub keys: Option<KeyRanges>,
 }
 
 /// As much of a [`NodeSource`] as reading needs.
@@ -75,37 +91,38 @@ struct Packed {
     columns: Option<Vec<Node>>,
     cuts: Cuts,
     reading: Reading,
+    keys: Option<KeyRanges>,
 }
 
 impl NodeSource {
     pub const RECIPE: &str = "Cypress node";
 
     pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
-        let Packed { client, path, id, kind, columns, cuts, reading } = recipe.fields()?;
+        let Packed { client, path, id, kind, columns, cuts, reading, keys } = recipe.fields()?;
         let transaction = Transaction::joined(client.unpack(kit, retry).await?).into();
         let (kind, schema) = (NodeKind::from_type(&kind), TableSchema::schemaless());
         let node = NodeInfo { path, id, kind, schema: schema.clone(), attributes: Map::new() };
         let columns = columns.map(|names| names.iter().filter_map(Node::as_bytes).map(BString::from).collect());
-        Ok(Self { snapshot: Snapshot { transaction, node }, schema, columns, cuts, reading })
+        Ok(Self { snapshot: Snapshot { transaction, node }, schema, columns, cuts, reading, keys })
     }
 
     pub async fn open(snapshot: Snapshot, selection: &Selection, range_bytes: Option<u64>) -> Result<Self> {
         let node = &snapshot.node;
+        let (columns, reading) = (selection.columns.clone(), Reading::default());
         if node.is_dynamic() {
-            return Err(Error::failed(format!(
-                "{} is a dynamic table, and only static ones can be read so",
-                node.path
-            )));
+            let schema = selection.schema(node, selection.ranges.as_ref().is_none_or(|ranges| ranges.len() < 2))?;
+            let (keys, cuts) = KeyRanges::find(&snapshot, selection, range_bytes).await?;
+            return Ok(Self { snapshot, schema, columns, cuts, reading, keys: Some(keys) });
         }
         if !matches!(node.kind, NodeKind::Table | NodeKind::File) {
             return Err(Error::failed(format!("{} is a {}, not a table or a file", node.path, node.kind)));
         }
         let spans = selection.spans(&snapshot.transaction, node).await?;
-        let schema = selection.schema(node, &spans)?;
+        let schema = selection.schema(node, spans.windows(2).all(|pair| pair[0].end <= pair[1].start))?;
         let selected: u64 = spans.iter().map(|span| span.end - span.start).sum();
         let bytes = (node.weight() as f64 * selected as f64 / node.length()?.max(1) as f64) as u64;
         let cuts = Cuts::new(spans, bytes, range_bytes.unwrap_or_else(|| Cuts::default_range_bytes(bytes)));
-        Ok(Self { snapshot, schema, columns: selection.columns.clone(), cuts, reading: Reading::default() })
+        Ok(Self { snapshot, schema, columns, cuts, reading, keys: None })
     }
 
     /// Equal for two sources only if each of their ranges holds the same rows in the same format.
@@ -153,6 +170,7 @@ impl Source for NodeSource {
             columns: self.columns.clone().map(|names| names.into_iter().map(Node::from).collect()),
             cuts: self.cuts.clone(),
             reading: self.reading.clone(),
+            keys: self.keys.as_ref().map(|keys| keys.only(index)),
         };
         Recipe::new(Self::RECIPE, index, &packed)
     }
@@ -166,6 +184,10 @@ impl Source for NodeSource {
             Unit::Rows => {
                 let selection = Selection { columns: self.columns.clone(), ranges: Some(vec![Range::rows(span)]) };
                 let path = selection.applied_to(RichPath::from(node.address()));
+                let path = match &self.keys {
+                    Some(keys) => keys.path(path, index),
+                    None => path,
+                };
                 transaction.read_table(&path, &self.reading.format, level).await?
             }
         };

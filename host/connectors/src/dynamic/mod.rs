@@ -2,11 +2,14 @@
 //!
 //! A [`Design`] says what a table is to be. [`DynamicTable`] creates one, adopts a filled static table, puts itself in
 //! another's place, and takes rows. A [`Migration`] is what an existing table lacks for new rows or settings.
+//! [`TabletSettings`] bring the copy of a dynamic table, sorted or ordered, back as one.
 
 mod migration;
+mod replica;
 mod table;
 
 pub use migration::{Migration, migrate_schema};
+pub use replica::{TabletSettings, check_replaceable, finish_swap};
 pub use table::{Design, DynamicTable};
 
 use ytferry_model::schema::Schema;

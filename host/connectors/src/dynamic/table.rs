@@ -80,6 +80,10 @@ impl DynamicTable {
             return Err(Error::failed(format!("{path} is not a sorted dynamic table, so it cannot take rows by key"))
                 .with_hint("choose another path, or replace it with `cleanup_policy = drop`"));
         }
+        Self::of(client, node).await
+    }
+
+    async fn of(client: &Client, node: NodeInfo) -> Result<Self> {
         let atomicity = from_node(&client.get(&node.address().attribute("atomicity")).await?)?;
         Ok(Self { client: client.clone(), address: node.address(), schema: node.schema.schema, atomicity })
     }
@@ -109,7 +113,7 @@ impl DynamicTable {
         if let Some(sharding @ Sharding::PivotKeys(_)) = &design.sharding {
             client.reshard_table(&address, sharding).await?;
         }
-        Self::open(client, &address).await
+        Self::of(client, table.clone()).await
     }
 
     pub async fn mount(&self) -> Result<()> {

@@ -65,6 +65,7 @@ pub(super) fn write(call: &Call, input: Input) -> Result<Node> {
     let config = call.parameters.section("table_writer")?;
     let begin = |master: &mut Master| Upload::begin(master, call.actor(master)?, &path, NodeType::Table, false);
     call.cluster.with_master(begin)?.run(call.cluster, |upload| {
+        let config = upload.writer_config(config);
         let writer = TableWriter::new(&call.cluster.chunks, &upload.data.schema, upload.last_key(), &config)?;
         receive_rows(&format, input, writer)
     })?;

@@ -163,7 +163,10 @@ impl Master {
         match &*state.content {
             // Rows that are readable before their flush are not held still by a snapshot.
             Content::Data(data)
-                if data.tablets.as_ref().is_some_and(|tablets| tablets.settings.enable_dynamic_store_read)
+                if data
+                    .tablets
+                    .as_ref()
+                    .is_some_and(|it| it.settings.enable_dynamic_store_read && it.expect_serving(true).is_ok())
                     && self.ancestry(transaction).any(|holder| self.node(id).snapshots.contains_key(&holder))
                     && let Some((live, _)) = self.dynamic_table(id).filter(|(live, _)| live.schema == data.schema) =>
             {

@@ -218,7 +218,7 @@ fn write(context: &Context, mode: Mode, inputs: &[Input], upload: &Upload) -> Re
         _ if mode == Mode::Sort => "sort_job_io",
         _ => "job_io",
     };
-    let config = context.spec.section(job_io)?.section("table_writer")?;
+    let config = upload.writer_config(context.spec.section(job_io)?.section("table_writer")?);
     let mut writer = TableWriter::new(store, schema, upload.last_key(), &config)?;
     let (mut normalizer, mut buffer) = (Normalizer::of_stored(schema), Vec::new());
     let mut add = |row: &[u8]| {

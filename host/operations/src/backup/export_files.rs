@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use ytferry_archive::names::encode_path;
 use ytferry_archive::sha256;
 use ytferry_archive::store::{Condition, Location, StoreUrl};
-use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, Selection, Snapshot, children};
+use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, Selection, children};
 use ytferry_connectors::files::{FileSink, Manifest};
 use ytferry_engine::tree::{self, Visited, Visitor};
 use ytferry_engine::{Count, Error, Payload, Result, Route, Sink, Source, block, transfer};
@@ -109,7 +109,7 @@ impl Exporter {
     async fn export(&self, entry: &Entry, name: TableName<'_>, directory: Location) -> Result<Visited<Entry>> {
         let (run, (format, compression)) = (&self.job.run, self.spec.packing());
         let transaction = self.client.start_transaction(&format!("read {}", entry.path)).await?;
-        let snapshot = Snapshot::take(transaction.into(), &entry.path).await?;
+        let snapshot = self.job.snapshot(transaction.into(), &entry.path, self.spec.allow_freeze).await?;
         let sample = NodeSource::open(snapshot.clone(), &entry.selection, Some(TRIAL_BYTES)).await?;
         let plan = self.plan(name, &sample).await?;
         let schema = match plan.steps() {

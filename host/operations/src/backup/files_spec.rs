@@ -41,6 +41,8 @@ pub struct FilesExportSpec {
     #[serde(alias = "part_size")]
     pub file_size: Option<Size>,
     #[serde(default)]
+    pub allow_freeze: bool,
+    #[serde(default)]
     pub overwrite: bool,
     #[serde(default)]
     pub exclude: Patterns,

@@ -62,7 +62,7 @@ impl RetentionSpec {
 #[serde(rename_all = "snake_case")]
 pub enum DynamicTables {
     #[default]
-    Fail,
+    Export,
     Skip,
 }
 
@@ -82,6 +82,8 @@ pub struct ExportSpec {
     pub copy_unchanged: Patterns,
     #[serde(default)]
     pub dynamic_tables: DynamicTables,
+    #[serde(default)]
+    pub allow_freeze: bool,
     keep_history: Option<bool>,
     pub retention: Option<RetentionSpec>,
     /// Other addresses under which this cluster was exported.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use ytferry_connectors::cypress::{
-    Destination, NodeInfo, NodeKind, NodeSource, STATE_ATTRIBUTE, Snapshot, State, TableSchema, Target, fingerprint,
-    write_node,
+    Destination, NodeInfo, NodeKind, NodeSource, STATE_ATTRIBUTE, State, TableSchema, Target, fingerprint, write_node,
 };
+use ytferry_connectors::dynamic::TabletSettings;
 use ytferry_engine::tree::Visited;
 use ytferry_engine::{Error, Result, Route, Source, chain};
 use ytferry_model::batch::Format;
@@ -62,13 +62,21 @@ impl Copier {
         }
         let mut inputs = self.open_inputs(entry).await?;
         let stamp = self.stamp(inputs[0].node(), inputs[0].plan.as_ref())?;
-        let target = self.target(entry, &mut inputs, &output).await?;
+        let tablets = self.tablets(entry, &inputs).await?;
+        let inference = if tablets.is_some() { Inference::FromInput } else { self.inference() };
+        if tablets.is_none() {
+            output.check_kind(&entry.kind)?;
+        }
+        let target = self.target(entry, &mut inputs, &output, inference).await?;
         if self.job.dry_run {
             let planned = self.plan_content(&inputs, &output, &target).await?;
             self.job.run.check_reach(&*joined(inputs)).await?;
             return Ok(planned);
         }
 
+        if let Some(tablets) = tablets {
+            return tablets.write(&self.job.run, joined(inputs), output, target).await.map(|()| Visited::Copied);
+        }
         let Some(published) = write_node(&self.job.run, joined(inputs), output, target).await? else {
             self.job.run.progress.note(already_appended(&entry.to));
             return Ok(Visited::Unchanged);
@@ -77,6 +85,17 @@ impl Copier {
             published.stamp(STATE_ATTRIBUTE, |copy| State::copy_of(copy, &stamp)).await?;
         }
         Ok(Visited::Copied)
+    }
+
+    /// The copy is dynamic if its one input is, unless the output path appends or has a schema of its own.
+    async fn tablets(&self, entry: &Entry, inputs: &[Input]) -> Result<Option<TabletSettings>> {
+        match (inputs, &self.spec.output_table_path) {
+            ([input], OutputPath { append: false, schema: None, .. }) => {
+                let tablets = TabletSettings::of(&input.source.snapshot).await?;
+                Ok(self.job.tablets_for(tablets, &input.schema().schema, &entry.to))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Needs no snapshot, so that a rerun over a large tree puts no mutations on the source's master.
@@ -112,7 +131,7 @@ impl Copier {
         let paths = if self.is_tree() { &whole[..] } else { self.spec.inputs() };
         let reading = &Arc::new(self.source.start_transaction(&format!("read {}", entry.from)).await?);
         let inputs = paths.iter().map(|InputPath { path, selection }| async move {
-            let snapshot = Snapshot::take(reading.clone(), path).await?;
+            let snapshot = self.job.snapshot(reading.clone(), path, self.spec.allow_freeze).await?;
             if snapshot.node.kind != entry.kind {
                 let kinds = format!("{path} is a {}, but a {} is being copied", snapshot.node.kind, entry.kind);
                 return Err(Error::failed(kinds));
@@ -149,12 +168,18 @@ impl Copier {
     }
 
     /// Also makes the inputs produce the format that the target takes.
-    async fn target(&self, entry: &Entry, inputs: &mut [Input], output: &Destination) -> Result<Target> {
+    async fn target(
+        &self,
+        entry: &Entry,
+        inputs: &mut [Input],
+        output: &Destination,
+        inference: Inference,
+    ) -> Result<Target> {
         let path = OutputPath { path: entry.to.clone(), ..self.spec.output_table_path.clone() };
         let schemas: Vec<_> = inputs.iter().map(Input::schema).collect();
         let existing = output.existing.as_ref();
         let schema = match entry.kind {
-            NodeKind::Table => output_schema(&schemas, existing.map(|node| &node.schema), &path, self.inference())?,
+            NodeKind::Table => output_schema(&schemas, existing.map(|node| &node.schema), &path, inference)?,
             _ => TableSchema::schemaless(),
         };
         let mut format = Format::table_yson();

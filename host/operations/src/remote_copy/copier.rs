@@ -86,7 +86,9 @@ impl Copier {
             Some(_) => Destination::inspect_exactly(&self.destination, &entry.to).await?,
             None => Destination::inspect(&self.destination, &entry.to).await?,
         };
-        output.check_kind(&entry.kind).map(|()| output)
+        // Whether a dynamic table may be replaced depends on what the input turns out to be.
+        let is_table = entry.kind == NodeKind::Table && output.existing.as_ref().is_some_and(NodeInfo::is_dynamic);
+        if is_table { Ok(output) } else { output.check_kind(&entry.kind).map(|()| output) }
     }
 
     /// The attributes that the copy of `node` gets, apart from those of its storage.

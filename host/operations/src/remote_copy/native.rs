@@ -74,6 +74,9 @@ async fn attempt(job: &Job, spec: &CopySpec, source: Option<&Client>, destinatio
         State::record_append(&claim.transaction, &copy, identity).await?;
     }
     progress.timed("publish", claim.transaction.commit()).await?;
+    if copy.is_dynamic() {
+        destination.mount_table(&copy.address()).await?;
+    }
     let added = |key| copy.number(key).saturating_sub(before(key));
     progress.update(|report| {
         report.copied_nodes += 1;

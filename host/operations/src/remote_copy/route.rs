@@ -104,6 +104,8 @@ fn unsuited_nodes(spec: &CopySpec, input: &NodeInfo, output: &Destination) -> Op
     let differs = |existing: &NodeInfo| !same_columns(&existing.schema.schema, &input.schema.schema);
     if !matches!(input.kind, NodeKind::Table | NodeKind::File) {
         Some(format!("RemoteCopy cannot copy a {}", input.kind))
+    } else if input.is_dynamic() && !is_forced {
+        Some("RemoteCopy needs a dynamic table frozen throughout, and its destination unmounted".to_owned())
     } else if append && input.kind == NodeKind::File {
         Some("RemoteCopy cannot append to a file".to_owned())
     } else if append && !is_forced {

@@ -103,6 +103,8 @@ pub struct CopySpec {
     #[serde(default)]
     pub copy_unchanged: Patterns,
     pub skip_unchanged: Option<bool>,
+    #[serde(default)]
+    pub allow_freeze: bool,
     /// With the [`CLUSTER_OPTIONS`] from the top of the spec.
     #[serde(default)]
     pub operation_spec: Map,

@@ -77,8 +77,8 @@ impl Comparison {
         self.alive.extend(export.spec.keeps_history().then_some(place));
     }
 
-    pub fn finds_nothing_new(&self, survey: &Survey) -> bool {
-        let is_unreadable = |node: &Listed| node.state.as_ref().is_none_or(|state| state.dynamic);
+    pub fn finds_nothing_new(&self, survey: &Survey, skips_dynamic: bool) -> bool {
+        let is_unreadable = |node: &Listed| node.state.as_ref().is_none_or(|state| state.dynamic && skips_dynamic);
         survey.nodes.iter().all(|node| node.is_current || is_unreadable(node)) && self.deleted(survey).is_empty()
     }
 

@@ -56,7 +56,8 @@ pub async fn run(job: &Job, spec: &ExportSpec) -> Result<()> {
     let (mut survey, mut subtrees, needs_marker) = progress.timed("plan", looking).await?;
     let comparison = progress.timed("plan", Comparison::make(&export, &subtrees, &mut survey)).await?;
 
-    let snapshot = if job.dry_run || comparison.finds_nothing_new(&survey) {
+    let skips_dynamic = spec.dynamic_tables == spec::DynamicTables::Skip;
+    let snapshot = if job.dry_run || comparison.finds_nothing_new(&survey, skips_dynamic) {
         TreeSnapshot::unlocked(survey)
     } else {
         for subtree in subtrees.iter_mut().filter(|subtree| subtree.writer.is_none()) {

@@ -9,6 +9,7 @@ use ytferry_archive::{
 };
 use ytferry_connectors::archive::{GenerationSink, Replacement};
 use ytferry_connectors::cypress::{NodeInfo, NodeSource, Reading, Selection, Snapshot};
+use ytferry_connectors::dynamic::TabletSettings;
 use ytferry_engine::tree::{Visited, Visitor};
 use ytferry_engine::{Count, Cuts, Error, Extent, Fault, Payload, Result, Sink, Source, block, transfer};
 use ytferry_model::schema::Schema;
@@ -74,12 +75,16 @@ impl Exporter {
         let Export { job, spec, client, .. } = &*self.export;
         let state = found.state.as_ref().map_err(Error::clone)?;
         let Some(kind) = self.kind(found, state)? else { return NOT_COUNTED };
-        let transaction = self.snapshot.transaction(index)?;
+        let cut = if state.dynamic { Some(self.cut(found).await?) } else { None };
+        let transaction = match &cut {
+            Some(cut) => Some(cut.transaction.clone()),
+            None => self.snapshot.transaction(index)?,
+        };
         let subtree = &self.subtrees[found.place.0];
         let (folder, contents) = (subtree.folder.below(&found.place.1), subtree.catalog.contents(&found.place.1));
         let reading = transaction.as_deref().map_or(client, |transaction| transaction);
         let (archived, mut draft) =
-            tokio::try_join!(folder.manifests(contents), self.draft(reading, found, state, kind))?;
+            tokio::try_join!(folder.manifests(contents), self.draft(reading, found, state, kind, cut.as_ref()))?;
         let replacement =
             Replacement { folder, contents: contents.clone(), found: archived, keep_history: spec.keeps_history() };
 
@@ -112,6 +117,12 @@ impl Exporter {
         Ok(Visited::Copied)
     }
 
+    async fn cut(&self, found: &Found) -> Result<Snapshot> {
+        let Export { job, spec, client, .. } = &*self.export;
+        let reading = client.start_transaction("snapshot for an export").await?;
+        job.snapshot(reading.into(), &found.path, spec.allow_freeze).await
+    }
+
     /// `None` for a node that the spec says to skip.
     fn kind(&self, found: &Found, state: &State) -> Result<Option<Kind>> {
         let progress = &self.export.job.run.progress;
@@ -121,16 +132,24 @@ impl Exporter {
                 progress.note(format!("{} is a dynamic table, and is skipped", found.path));
                 Ok(None)
             }
-            (_, true, DynamicTables::Fail) => Err(Error::failed("a dynamic table cannot be archived")
-                .with_hint("leave it out with `exclude`, or all of them with `dynamic_tables = skip`")),
             (None, ..) => Err(Error::failed(format!("a node of type {} cannot be archived", state.kind))
                 .with_hint("leave it out with `exclude`")),
             (kind, ..) => Ok(kind),
         }
     }
 
-    async fn draft(&self, client: &Client, found: &Found, state: &State, kind: Kind) -> Result<Draft> {
-        let node = NodeInfo::fetch_exactly(client, &Path::object(&state.id)).await?;
+    async fn draft(
+        &self,
+        client: &Client,
+        found: &Found,
+        state: &State,
+        kind: Kind,
+        cut: Option<&Snapshot>,
+    ) -> Result<Draft> {
+        let (node, tablets) = match cut {
+            Some(cut) => (Some(cut.node.clone()), TabletSettings::of(cut).await?),
+            None => (NodeInfo::fetch_exactly(client, &Path::object(&state.id)).await?, None),
+        };
         let node = NodeInfo {
             path: found.path.clone(),
             ..node.ok_or_else(|| Error::failed("it was removed during the export"))?
@@ -189,6 +208,7 @@ impl Exporter {
             weak_schema: kind == Kind::Table && !schema.strong,
             transforms: settings.transforms,
             link_target: portable::link_target(&node).filter(|_| kind == Kind::Link).map(|target| target.to_string()),
+            tablets: tablets.map(|tablets| tablets.to_node().to_string()),
             ..Extension::default()
         };
         Ok(Draft { node, manifest, extension, attributes, plan })

@@ -57,6 +57,11 @@ pub fn standing(node: &NodeInfo, user: &Map) -> Standing {
     }
 }
 
+/// Whether a restore of `fingerprint` made this dynamic table, whose note stays provisional.
+pub fn is_from(table: &NodeInfo, fingerprint: &str) -> bool {
+    table.attributes.get(MARKER).and_then(|marker| marker.get("ytferry_fingerprint")?.as_str()) == Some(fingerprint)
+}
+
 /// The sink adds `node_id` and `content`.
 pub fn provisional(fingerprint: &str, user: &Map) -> Map {
     map! { "ytferry_fingerprint" => fingerprint, "user_attributes_hash" => hash(user.clone()) }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use ytferry_archive::{Archived, Kind, TableFormat, sha256};
 use ytferry_connectors::archive::ArchiveSource;
 use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, TableSchema, Target, write_node};
+use ytferry_connectors::dynamic::{TabletSettings, check_replaceable, finish_swap};
 use ytferry_engine::tree::Visited;
-use ytferry_engine::{Result, Source};
+use ytferry_engine::{Error, Result, Source};
 use ytferry_model::BString;
 use ytferry_model::ypath::Path;
-use ytferry_model::yson::{Map, Node};
+use ytferry_model::yson::{self, Map, Node};
 use ytferry_yt::code;
 
 use super::marker::{self, Standing};
@@ -30,6 +31,8 @@ pub struct NodeRestore<'a> {
     /// The manifest's, unless transforms make the node something else.
     fingerprint: String,
     content: Content,
+    /// Of a table that comes back dynamic.
+    tablets: Option<TabletSettings>,
 }
 
 enum Content {
@@ -66,12 +69,19 @@ impl<'a> NodeRestore<'a> {
             Kind::MapNode => Content::Nothing,
         };
         let kind = NodeKind::from_type(manifest.kind.name());
-        Ok(Self { restorer, source: source.into(), kind, schema, attributes, fingerprint, content })
+        let tablets = archived.extension.as_ref().and_then(|extension| extension.tablets.as_ref());
+        let tablets = tablets.map(yson::parse).transpose()?.and_then(Node::into_map).map(TabletSettings::new);
+        Ok(Self { restorer, source: source.into(), kind, schema, attributes, fingerprint, content, tablets })
     }
 
     pub async fn apply(mut self, destination: Destination) -> Result<Visited<Entry>> {
         let job = &self.restorer.job;
-        if let Some(existing) = &destination.existing {
+        self.tablets = job.tablets_for(self.tablets.take(), &self.schema.schema, &destination.path);
+        if self.tablets.is_some() {
+            if self.keeps_instead_of_dynamic(&destination).await? {
+                return Ok(Visited::Unchanged);
+            }
+        } else if let Some(existing) = &destination.existing {
             let is_replaceable =
                 |kind: &NodeKind| matches!(kind, NodeKind::Table | NodeKind::File | NodeKind::Document);
             if existing.is_dynamic() || !(is_replaceable(&existing.kind) && is_replaceable(&self.kind)) {
@@ -96,6 +106,29 @@ impl<'a> NodeRestore<'a> {
             None => self.write(destination.clone()).await?,
         }
         self.confirm(&destination).await.map(|()| Visited::Copied)
+    }
+
+    /// Nothing shows whether rows were written to a dynamic table since, so only `overwrite` replaces one.
+    async fn keeps_instead_of_dynamic(&self, destination: &Destination) -> Result<bool> {
+        let Restorer { job, spec, .. } = self.restorer;
+        check_replaceable(destination)?;
+        let Some(existing) = destination.existing.as_ref().filter(|_| !spec.overwrite) else { return Ok(false) };
+        if !existing.is_dynamic() {
+            let user = existing.user_attributes(&destination.client).await?;
+            return self.check_permitted(existing, &user, &marker::standing(existing, &user)).map(|()| false);
+        }
+        let path = &destination.path;
+        if !marker::is_from(existing, &self.fingerprint) {
+            return Err(Error::failed(format!("the dynamic table {path} may hold rows that the archive lacks"))
+                .with_hint("restore to another path, or set `overwrite = %true` to replace it"));
+        }
+        job.run
+            .progress
+            .note(format!("{path} was restored from this version before; `overwrite = %true` does it again"));
+        if !job.dry_run {
+            finish_swap(destination, existing).await?;
+        }
+        Ok(true)
     }
 
     /// Whether `node` holds what the archive does. Small nodes are compared, and the others believed by their note.
@@ -159,7 +192,10 @@ impl<'a> NodeRestore<'a> {
         };
         let source: Arc<dyn Source> = self.source.clone();
         let source = plan.map_or(source.clone(), |plan| plan.wrap(source));
-        write_node(&self.restorer.job.run, source, destination, target).await.map(drop)
+        match self.tablets.clone() {
+            Some(tablets) => tablets.write(&self.restorer.job.run, source, destination, target).await,
+            None => write_node(&self.restorer.job.run, source, destination, target).await.map(drop),
+        }
     }
 
     /// Removes and creates in one transaction. The new node gets the old one's ACL, so that access does not widen.

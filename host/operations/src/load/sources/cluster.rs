@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, Snapshot, children};
+use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, children};
 use ytferry_connectors::dynamic::key_names;
 use ytferry_engine::{Error, Result, chain};
 use ytferry_model::schema::Schema;
@@ -32,6 +32,8 @@ pub struct ClusterSource {
     token_file: Option<PathBuf>,
     #[serde(default)]
     exclude: Patterns,
+    #[serde(default)]
+    allow_freeze: bool,
     schema: Option<Schema>,
 }
 
@@ -94,7 +96,7 @@ impl ClusterSource {
         name: String,
         input: InputPath,
     ) -> Result<LoadTable> {
-        let snapshot = Snapshot::take(reading, &input.path).await?;
+        let snapshot = loader.job.snapshot(reading, &input.path, self.allow_freeze).await?;
         if snapshot.node.kind != NodeKind::Table {
             return Err(Error::failed(format!("{} is a {}, not a table", input.path, snapshot.node.kind)));
         }
