@@ -43,7 +43,7 @@ PYARROW_SCRIPT = "from pyarrow import csv, json, parquet\n{}\nfor batch in r: w.
 
 
 def digest(path: Path) -> object:
-    return duckdb.sql(DIGEST.format(path=path)).fetchall()
+    return duckdb.execute(DIGEST.format(path=path)).fetchall()
 
 
 def compare(comparison: Comparison, source: Path, target: Path, expected: object) -> None:

@@ -45,9 +45,11 @@ def test_duckdb_reads_an_export(workspace, east, home, keys, pattern):
         assert pyarrow.dataset.dataset(directory).count_rows() == 2
 
 
-def test_awkward_tables_come_back_from_parquet_in_a_real_bucket(workspace, east, west, home, minio):
+def test_awkward_tables_come_back_from_a_real_bucket_or_are_refused(workspace, east, west, home, minio):
     awkward.write_tables(east, f"{home}/tables")
-    export(workspace, east, f"{home}/tables", "s3://bucket/lake", "format=parquet", minio.env)
+    with pytest.raises(RuntimeError, match='typed: format parquet, row #2: column "money"'):
+        export(workspace, east, f"{home}/tables", "s3://bucket/lake", "format=parquet", minio.env)
+    export(workspace, east, f"{home}/tables/typed", "s3://bucket/lake", "format=yson;compression=zstd", minio.env)
     places = f'input_url="s3://bucket/lake/{home[2:]}/tables";output_path="{home}/tables"'
     workspace.run_spec(f'type=s3_restore;proxy="{west.url}";{places}', minio.env)
     for name, (_, rows) in awkward.TABLES.items():
