@@ -184,6 +184,23 @@ fn an_archive_follows_the_rows_and_gives_back_a_dynamic_table() {
 }
 
 #[test]
+fn plain_files_give_back_a_dynamic_table() {
+    let (pair, table) = (Pair::new(), "//home/keyed");
+    let west = pair.west.url();
+    mounted(&pair.east, table, KEYED, &format!("{READABLE}; pivot_keys=[[];[b]]"), "{k=a; v=1}; {k=b}");
+    export(&pair, table, "layout=files; format=csv").succeeds();
+    restore(&pair, &west, table, "").succeeds();
+    assert_back(&pair, table, table, &["pivot_keys"]);
+    restore(&pair, &west, table, "").succeeds().said("restored from this version before");
+
+    insert(&pair.east, table, "{k=c}");
+    export(&pair, table, "layout=files; format=csv; overwrite=%true").succeeds();
+    restore(&pair, &west, table, "").fails(1, "may hold rows");
+    restore(&pair, &west, table, "overwrite=%true").succeeds();
+    assert_back(&pair, table, table, &[]);
+}
+
+#[test]
 fn a_restore_killed_at_any_step_of_the_swap_is_finished_by_a_rerun() {
     let pair = pair(READABLE);
     export(&pair, D, "").succeeds();

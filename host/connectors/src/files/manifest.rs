@@ -19,6 +19,8 @@ pub struct Manifest {
     pub schema: String,
     pub weak_schema: bool,
     pub attributes: String,
+    /// The settings of a dynamic table, as text YSON.
+    pub tablets: Option<String>,
     /// In the order of the rows.
     pub files: Vec<StoredFile>,
 }

@@ -9,6 +9,7 @@ use ytferry_archive::names::encode_path;
 use ytferry_archive::sha256;
 use ytferry_archive::store::{Condition, Location, StoreUrl};
 use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, Selection, children};
+use ytferry_connectors::dynamic::TabletSettings;
 use ytferry_connectors::files::{FileSink, Manifest};
 use ytferry_engine::tree::{self, Visited, Visitor};
 use ytferry_engine::{Count, Error, Payload, Result, Route, Sink, Source, block, transfer};
@@ -141,6 +142,7 @@ impl Exporter {
             schema: schema.schema.to_node().to_string(),
             weak_schema: !schema.strong,
             attributes: attributes.to_string(),
+            tablets: TabletSettings::of(&snapshot).await?.map(|tablets| tablets.to_node().to_string()),
             files: Vec::new(),
         };
 

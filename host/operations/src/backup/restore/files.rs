@@ -7,16 +7,18 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use ytferry_archive::sha256;
 use ytferry_archive::store::{self, Location};
-use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeKind, TableSchema, Target, write_node};
+use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, TableSchema, Target, write_node};
+use ytferry_connectors::dynamic::TabletSettings;
 use ytferry_connectors::files::{FileSource, InputFile, Manifest, Reading};
 use ytferry_engine::tree::{self, Visited, Visitor};
 use ytferry_engine::{Context, Error, Fault, Result, Route};
 use ytferry_model::batch::Format;
 use ytferry_model::schema::Schema;
-use ytferry_model::yson::{self, Map};
+use ytferry_model::yson::{self, Map, Node};
 use ytferry_yt::{Client, ZstdSupport};
 
 use super::marker::{self, Standing};
+use super::node::keep_dynamic;
 use crate::backup::files_spec::check_format;
 use crate::backup::portable::{self, MARKER};
 use crate::backup::rows::{RowPath, TableName};
@@ -88,13 +90,14 @@ pub async fn run(job: &Job, spec: &RestoreSpec, listing: Listing) -> Result<()> 
 }
 
 /// What a manifest says in YSON.
-fn unpack(manifest: &Manifest) -> Result<(FileFormat, TableSchema, Map)> {
+fn unpack(manifest: &Manifest) -> Result<(FileFormat, TableSchema, Map, Option<TabletSettings>)> {
     let format = manifest.format.parse()?;
     check_format(&format)?;
     let schema =
         TableSchema { schema: Schema::from_node(&yson::parse(&manifest.schema)?)?, strong: !manifest.weak_schema };
     let attributes = portable::without_placement(yson::from_node(&yson::parse(&manifest.attributes)?)?)?;
-    Ok((format, schema, attributes))
+    let tablets = manifest.tablets.as_ref().map(yson::parse).transpose()?.and_then(Node::into_map);
+    Ok((format, schema, attributes, tablets.map(TabletSettings::new)))
 }
 
 #[async_trait]
@@ -125,7 +128,7 @@ impl Visitor for Restorer {
                 .with_hint("run the export again")
         })?;
         let unpacked = unpack(&manifest).map_err(|error| error.with_fault(Fault::Final));
-        let (format, mut schema, plain) = unpacked.context("its manifest")?;
+        let (format, mut schema, plain, tablets) = unpacked.context("its manifest")?;
         let name = TableName::new(&relative, &manifest.source);
         let rows = if self.transformed.changes(name)? { &self.transformed } else { &self.unchanged };
         let mut plan = rows.plan(name, &schema.schema, &format.0.to_node(), &Format::table_yson().to_node()).await?;
@@ -136,8 +139,15 @@ impl Visitor for Restorer {
         let fingerprint = sha256(format!("{} {} {}", manifest.fingerprint, plan.identity(), hashes.join(" ")));
 
         let destination = Destination::inspect(&self.client, &path).await?;
-        destination.check_kind(&NodeKind::Table)?;
-        if let Some(existing) = &destination.existing {
+        let tablets = job.tablets_for(tablets, &schema.schema, &path);
+        let is_dynamic = destination.existing.as_ref().is_some_and(NodeInfo::is_dynamic);
+        if tablets.is_none() || !is_dynamic {
+            destination.check_kind(&NodeKind::Table)?;
+        }
+        if let Some(existing) = destination.existing.as_ref().filter(|_| is_dynamic && !self.spec.overwrite) {
+            return keep_dynamic(job, &destination, existing, &fingerprint).await.map(|()| Visited::Unchanged);
+        }
+        if let Some(existing) = destination.existing.as_ref().filter(|_| !is_dynamic) {
             let standing = marker::standing(existing, &existing.user_attributes(&self.client).await?);
             if matches!(&standing, Standing::Untouched { fingerprint: found, .. } if *found == fingerprint) {
                 return Ok(Visited::Unchanged);
@@ -169,7 +179,10 @@ impl Visitor for Restorer {
             note: Some((MARKER.to_owned(), marker::provisional(&fingerprint, &user))),
             ..Target::new(NodeKind::Table, schema, fingerprint.clone())
         };
-        if let Some(published) = write_node(&job.run, plan.wrap(Arc::new(source)), destination, target).await? {
+        let rows = plan.wrap(Arc::new(source));
+        if let Some(tablets) = tablets {
+            tablets.write(&job.run, rows, destination, target).await?;
+        } else if let Some(published) = write_node(&job.run, rows, destination, target).await? {
             published.stamp(MARKER, |node| Ok(marker::confirmed(node, &user, &fingerprint).into())).await?;
         }
         Ok(Visited::Copied)

@@ -15,12 +15,12 @@ use ytferry_yt::code;
 
 use super::marker::{self, Standing};
 use super::{Entry, Restorer};
-use crate::PlannedWrite;
 use crate::backup::portable::{self, MARKER};
 use crate::backup::reader;
 use crate::backup::rows::TableName;
 use crate::backup::spec::Preserve;
 use crate::transforms::TablePlan;
+use crate::{Job, PlannedWrite};
 
 pub struct NodeRestore<'a> {
     restorer: &'a Restorer,
@@ -117,18 +117,7 @@ impl<'a> NodeRestore<'a> {
             let user = existing.user_attributes(&destination.client).await?;
             return self.check_permitted(existing, &user, &marker::standing(existing, &user)).map(|()| false);
         }
-        let path = &destination.path;
-        if !marker::is_from(existing, &self.fingerprint) {
-            return Err(Error::failed(format!("the dynamic table {path} may hold rows that the archive lacks"))
-                .with_hint("restore to another path, or set `overwrite = %true` to replace it"));
-        }
-        job.run
-            .progress
-            .note(format!("{path} was restored from this version before; `overwrite = %true` does it again"));
-        if !job.dry_run {
-            finish_swap(destination, existing).await?;
-        }
-        Ok(true)
+        keep_dynamic(job, destination, existing, &self.fingerprint).await.map(|()| true)
     }
 
     /// Whether `node` holds what the archive does. Small nodes are compared, and the others believed by their note.
@@ -240,6 +229,20 @@ impl<'a> NodeRestore<'a> {
     fn user_attributes(&self) -> Map {
         portable::only_user(&self.kind, self.attributes.plain.clone())
     }
+}
+
+/// Leaves a dynamic table that a restore of `fingerprint` made as it is, and fails for any other.
+pub async fn keep_dynamic(job: &Job, destination: &Destination, existing: &NodeInfo, fingerprint: &str) -> Result<()> {
+    let path = &destination.path;
+    if !marker::is_from(existing, fingerprint) {
+        return Err(Error::failed(format!("the dynamic table {path} may hold rows that the archive lacks"))
+            .with_hint("restore to another path, or set `overwrite = %true` to replace it"));
+    }
+    job.run.progress.note(format!("{path} was restored from this version before; `overwrite = %true` does it again"));
+    if !job.dry_run {
+        finish_swap(destination, existing).await?;
+    }
+    Ok(())
 }
 
 /// A link into the restored tree, whose root is `depth` steps above it, moves with the tree.
