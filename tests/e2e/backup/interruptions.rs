@@ -10,20 +10,12 @@ impl Site {
     }
 }
 
-fn stop(gate: &Gate, run: Invocation, signal: &str) -> Option<i32> {
-    let running = run.start();
-    gate.wait_until_holding();
-    let code = running.signal(signal).code;
-    gate.open();
-    code
-}
-
 #[test]
 fn a_killed_export_is_resumed_inside_its_table() {
     for keys in ["", ENCRYPTED] {
         let site = Site::new();
         let gate = Gate::new(&site.cluster.url(), "/read_table", 2);
-        assert_eq!(stop(&gate, site.export_table(&gate, keys), "KILL"), None);
+        assert_eq!(gate.stop(site.export_table(&gate, keys), "KILL"), None);
         site.restore(keys).fails(1, "its first export never finished");
         assert_eq!(site.export_table(&gate, keys).succeeds().report["resumed_ranges"], 2);
         assert_eq!((site.s3.keys("receipt"), site.s3.keys("writer")), (vec![], vec![]));
@@ -36,7 +28,7 @@ fn a_killed_export_is_resumed_inside_its_table() {
 fn parts_of_other_content_are_collected_and_a_strangers_are_not() {
     let site = Site::new();
     let gate = Gate::new(&site.cluster.url(), "/read_table", 2);
-    assert_eq!(stop(&gate, site.export_table(&gate, ""), "INT"), Some(130));
+    assert_eq!(gate.stop(site.export_table(&gate, ""), "INT"), Some(130));
     let (abandoned, foreign) =
         (site.first_part("t"), format!("p/home/a/t/@generations/{:032}/@data/part-000000.yson.zst", 7));
     site.s3.put(&foreign, "ytclone is at work");
@@ -53,7 +45,7 @@ fn a_killed_restore_is_resumed_inside_its_table() {
     site.export(SMALL_PARTS).succeeds();
     let gate = Gate::new(&site.cluster.url(), "/write_table", 2);
     let restore = || site.restore_from("s3://bucket/p/home/a/t", "//home/t", ONE_AT_A_TIME).env("YT_PROXY", &gate.url);
-    stop(&gate, restore(), "KILL");
+    gate.stop(restore(), "KILL");
     assert!(!site.cluster.exists("//home/t"));
     assert_eq!(restore().succeeds().report["resumed_ranges"], 2);
     site.assert_same("//home/a/t", "//home/t");
@@ -66,7 +58,7 @@ fn no_multipart_upload_outlives_an_interrupt_or_the_rerun_after_a_kill() {
     let export = || site.export("s3={piece_size_mib=5}; transaction_timeout=\"3s\"");
     for (signal, left) in [("INT", 0), ("KILL", 1)] {
         let gate = Gate::new(&site.s3.url(), "partNumber=2", 0);
-        stop(&gate, export().env("S3_ENDPOINT", &gate.url), signal);
+        gate.stop(export().env("S3_ENDPOINT", &gate.url), signal);
         assert_eq!(site.s3.state().uploads.len(), left);
     }
     export().succeeds();

@@ -19,18 +19,10 @@ fn through(gate: &Gate, pair: &Pair, output: &str, keys: &str) -> Invocation {
     pair.copy("//home/t", output, &format!("{SMALL_RANGES}; {keys}")).arg("--set").arg(&format!("proxy={}", gate.url))
 }
 
-fn stop(gate: &Gate, run: Invocation, signal: &str) -> Option<i32> {
-    let running = run.start();
-    gate.wait_until_holding();
-    let code = running.signal(signal).code;
-    gate.open();
-    code
-}
-
 #[test]
 fn a_killed_run_leaves_the_old_rows_and_is_resumed() {
     let (pair, gate) = gated();
-    assert_eq!(stop(&gate, through(&gate, &pair, "//home/t", "route=relay"), "KILL"), None);
+    assert_eq!(gate.stop(through(&gate, &pair, "//home/t", "route=relay"), "KILL"), None);
     assert_eq!(pair.west.read_table("//home/t"), rows(&awkward_rows(900..901)));
     assert_eq!(through(&gate, &pair, "//home/t", "route=relay").succeeds().report["resumed_ranges"], 3);
     assert_eq!(
@@ -44,7 +36,7 @@ fn an_interrupted_append_leaves_no_transaction_and_is_applied_once() {
     for signal in ["INT", "TERM"] {
         let (pair, gate) = gated();
         let append = || through(&gate, &pair, "<append=%true>//home/t", "");
-        assert_eq!(stop(&gate, append(), signal), Some(130));
+        assert_eq!(gate.stop(append(), signal), Some(130));
         assert_eq!((pair.east.list("//sys/transactions"), pair.west.list("//sys/transactions")), (vec![], vec![]));
         assert_eq!(append().succeeds().report["resumed_ranges"], 3);
         append().succeeds();
@@ -55,7 +47,7 @@ fn an_interrupted_append_leaves_no_transaction_and_is_applied_once() {
 #[test]
 fn staged_ranges_are_dropped_when_the_source_has_changed() {
     let (pair, gate) = gated();
-    stop(&gate, through(&gate, &pair, "//home/t", "route=relay"), "INT");
+    gate.stop(through(&gate, &pair, "//home/t", "route=relay"), "INT");
     pair.east.write_table("//home/t", &awkward_rows(300..500));
     assert_eq!(through(&gate, &pair, "//home/t", "route=relay").succeeds().report["resumed_ranges"], 0);
     assert_eq!(pair.west.read_table("//home/t"), rows(&awkward_rows(300..500)));
@@ -65,7 +57,7 @@ fn staged_ranges_are_dropped_when_the_source_has_changed() {
 fn staged_ranges_are_kept_only_for_the_same_secret() {
     for (key, resumed) in [("key", 3), ("another", 0)] {
         let (pair, gate) = gated();
-        stop(&gate, through(&gate, &pair, "//home/t", MASK), "INT");
+        gate.stop(through(&gate, &pair, "//home/t", MASK), "INT");
         assert_eq!(
             through(&gate, &pair, "//home/t", MASK).env("MASK_KEY", key).succeeds().report["resumed_ranges"],
             resumed

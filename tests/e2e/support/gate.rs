@@ -46,6 +46,15 @@ impl Gate {
         super::wait_until("a request reaches the gate", || self.held() > 0);
     }
 
+    /// Signals `run` once the gate holds it up, opens the gate, and gives the exit code.
+    pub fn stop(&self, run: super::Invocation, signal: &str) -> Option<i32> {
+        let running = run.start();
+        self.wait_until_holding();
+        let code = running.signal(signal).code;
+        self.open();
+        code
+    }
+
     /// Those already held stay so.
     pub fn open(&self) {
         self.state.allowed.store(usize::MAX, SeqCst);
