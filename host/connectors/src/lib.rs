@@ -4,3 +4,4 @@ pub mod archive;
 pub mod cypress;
 pub mod dynamic;
 pub mod files;
+pub mod database;
