@@ -5,6 +5,8 @@ import uuid
 import pytest
 
 import harness
+import harness.databases
+from transfers import Shop
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +53,24 @@ def minio(servers):
 def seaweedfs(servers):
     with harness.seaweedfs(servers) as s3:
         yield s3
+
+
+@pytest.fixture(scope="session")
+def postgres(servers):
+    with harness.databases.postgres(servers) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql(servers):
+    with harness.databases.mysql(servers) as server:
+        yield server
+
+
+@pytest.fixture(params=["postgres", "mysql"])
+def shop(request, workspace, west):
+    """An empty database of each kind, to be loaded into `west`."""
+    return Shop(request.getfixturevalue(request.param), workspace, west)
 
 
 def pytest_sessionfinish(session):

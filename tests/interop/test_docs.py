@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.databases import PASSWORD
 from harness.manual import FENCE, run_page
 
 ROOT = Path(__file__).parents[2]
@@ -41,8 +42,21 @@ def stand_ins(workspace, minio):
         }
 
 
+def new_shop(server, name):
+    server.sql(None, f"CREATE DATABASE {name}")
+    orders = "CREATE TABLE orders (id integer PRIMARY KEY, updated_at timestamp NOT NULL)"
+    server.sql(name, orders, "INSERT INTO orders VALUES (1, now())")
+    return server.url(name)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if FENCE.search(page.read_text())], ids=lambda page: page.stem)
-def test_every_block_runs(page, workspace, stand_ins):
+def test_every_block_runs(page, workspace, stand_ins, request):
+    workspace.env.update(PGPASSWORD=PASSWORD, MYSQL_PWD=PASSWORD)
+    for scheme in ("postgres", "mysql"):
+        if (example := f"{scheme}://db.example/shop") in page.read_text():
+            stand_ins[example] = new_shop(
+                request.getfixturevalue(scheme), f"manual_{page.stem.replace('-', '_').lower()}"
+            )
     run_page(page, workspace, stand_ins)
 
 

@@ -71,7 +71,13 @@ impl Execution {
     ) -> (SpecReport, Result<()>) {
         tracing::info!("{}: {}", spec.origin, spec.operation.name());
         let job = Job::new(spec.settings.clone(), spec.directory.clone(), self.dry_run, local::connect);
-        let outcome = console::with_progress(&job.run.progress, interruptible(work(&job, &spec.operation))).await;
+        let work = async {
+            if self.dry_run {
+                spec.check_endpoints(&job).await?;
+            }
+            work(&job, &spec.operation).await
+        };
+        let outcome = console::with_progress(&job.run.progress, interruptible(work)).await;
         let figures = job.run.report();
         let status = match &outcome {
             Ok(()) if self.dry_run => {

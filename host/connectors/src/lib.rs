@@ -2,6 +2,6 @@
 
 pub mod archive;
 pub mod cypress;
+pub mod database;
 pub mod dynamic;
 pub mod files;
-pub mod database;

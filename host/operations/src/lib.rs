@@ -15,6 +15,7 @@ mod remote_copy;
 mod scheduler;
 pub mod schemas;
 pub mod spec;
+pub mod transfer;
 pub mod transforms;
 
 use ytferry_engine::Result;
@@ -31,7 +32,7 @@ pub enum Operation {
     Export(Box<backup::ExportSpec>),
     ExportFiles(Box<backup::FilesExportSpec>),
     Restore(Box<backup::RestoreSpec>),
-    Load(Box<load::LoadSpec>),
+    Load(Box<transfer::Transfer>),
 }
 
 impl Operation {
@@ -45,7 +46,7 @@ impl Operation {
                 _ => Self::Export(backup::ExportSpec::new(keys)?.into()),
             },
             "s3_restore" => Self::Restore(backup::RestoreSpec::new(keys)?.into()),
-            "static_load" | "dynamic_load" => Self::Load(load::LoadSpec::new(name, keys)?.into()),
+            "static_load" | "dynamic_load" => Self::Load(transfer::Transfer::new(name, keys)?.into()),
             _ => return Err(ShapeError::unknown("type", name, Self::NAMES).into()),
         })
     }
@@ -55,7 +56,7 @@ impl Operation {
             Self::RemoteCopy(_) => "remote_copy",
             Self::Export(_) | Self::ExportFiles(_) => "s3_export",
             Self::Restore(_) => "s3_restore",
-            Self::Load(spec) => spec.name(),
+            Self::Load(transfer) => transfer.load.name(),
         }
     }
 
@@ -66,7 +67,7 @@ impl Operation {
             Self::Export(spec) => backup::export::run(job, spec).await,
             Self::ExportFiles(spec) => backup::export_files::run(job, spec).await,
             Self::Restore(spec) => backup::restore::run(job, spec).await,
-            Self::Load(spec) => load::run(job, spec).await,
+            Self::Load(transfer) => transfer.run(job).await,
         }
     }
 }

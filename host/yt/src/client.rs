@@ -146,6 +146,11 @@ impl Client {
         self.connection().await?.call(&command).await.map_err(|error| self.blame(&command.title(), error))
     }
 
+    /// Checks that the proxy answers, which needs no token.
+    pub async fn reach(&self) -> Result<()> {
+        self.connection().await.map(drop)
+    }
+
     pub(crate) async fn connection(&self) -> Result<&Connection> {
         let connection = &self.cluster.connection;
         self.cluster.greeting.get_or_init(|| connection.greet()).await.clone().map(|()| connection)

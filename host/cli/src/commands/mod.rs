@@ -11,6 +11,7 @@ mod plugin;
 mod read;
 mod remote_copy;
 mod run;
+mod transfer;
 mod verify;
 
 use ytferry_engine::Result;
@@ -27,6 +28,8 @@ pub enum Command {
     Convert(convert::Convert),
     Bench(bench::Bench),
     Verify(verify::Verify),
+    Status(transfer::Status),
+    RemoveTransfer(transfer::RemoveTransfer),
     #[command(subcommand)]
     Archive(archive::Archive),
     #[command(subcommand)]
@@ -52,6 +55,8 @@ impl Command {
             Self::RemoteCopy(command) => command.run().await,
             Self::Clone(command) => command.run().await,
             Self::Verify(command) => command.run().await,
+            Self::Status(command) => interruptible(command.run()).await,
+            Self::RemoveTransfer(command) => interruptible(command.run()).await,
             Self::Archive(command) => interruptible(command.run()).await,
             Self::Convert(command) => interruptible(command.run()).await,
             Self::Bench(command) => interruptible(command.run()).await,

@@ -1,10 +1,10 @@
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use ytferry_engine::{Error, Result};
 use ytferry_operations::Spec;
-use ytferry_operations::spec::{self, MAX_SPEC_BYTES, Override};
+use ytferry_operations::spec::{self, Override};
 
 use crate::execute::Execution;
 
@@ -46,7 +46,7 @@ impl SpecFiles {
     fn load(&self, path: &Path) -> Result<Spec> {
         let is_stdin = path == Path::new("-");
         let origin = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let saved = if is_stdin { read_spec(io::stdin()) } else { File::open(path).and_then(read_spec) };
+        let saved = if is_stdin { spec::read_text(io::stdin()) } else { File::open(path).and_then(spec::read_text) };
         let saved = saved.map_err(|error| Error::spec(format!("cannot read {origin}: {error}")))?;
         let mut keys = spec::parse_text(&saved, &origin)?;
         if let Some(operation) = &self.operation {
@@ -58,10 +58,4 @@ impl SpecFiles {
         let keys = self.overrides.iter().try_fold(keys, |keys, change| change.apply(keys))?;
         Spec::new(keys, origin, path.parent().map(Path::to_owned).unwrap_or_default())
     }
-}
-
-/// Reads just enough to tell that a file is too large.
-fn read_spec(input: impl Read) -> io::Result<Vec<u8>> {
-    let mut saved = Vec::new();
-    input.take(MAX_SPEC_BYTES + 1).read_to_end(&mut saved).map(|_| saved)
 }

@@ -32,6 +32,11 @@ impl Step {
         Ok(Self { culprit, transform, setup, plan, layout, has_seen_rows: false.into(), has_seen_column })
     }
 
+    /// The same transform, for rows of another schema.
+    pub fn planned_for(&self, schema: &Schema) -> Result<Self, Fault> {
+        Self::plan(self.culprit.clone(), self.transform.clone(), Setup { schema: schema.clone(), ..self.setup.clone() })
+    }
+
     pub fn output_schema(&self) -> &Schema {
         &self.layout.output
     }

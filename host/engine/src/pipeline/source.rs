@@ -189,6 +189,11 @@ impl Batches {
         Ok(followed_by(messages, verdict).try_filter_map(rows).boxed())
     }
 
+    /// The range's next reading has other rows, so it is not taken for a retry.
+    pub fn forget(&self, range: u64) {
+        self.0.0.tallies.lock().unwrap_or_else(std::sync::PoisonError::into_inner).remove(&range);
+    }
+
     /// As messages name the source row with this number in [`Rows::numbers`].
     pub fn name_row(&self, range: u64, number: u64) -> String {
         self.0.0.name_row(range, number)

@@ -134,6 +134,11 @@ impl Loader {
         Ok(DynamicWriter::new(self, table, rows))
     }
 
+    /// Fails if a load of the table would be refused. It writes nothing.
+    pub async fn check(&self, table: &LoadTable) -> Result<()> {
+        Task::plan(self, table).await.map(drop)
+    }
+
     /// Loads the tables. What any of them can be seen to refuse is refused before a row is written.
     pub async fn load(&self, tables: Vec<LoadTable>) -> Result<()> {
         self.check_names(&tables)?;
@@ -149,7 +154,7 @@ impl Loader {
     pub(super) async fn load_all(&self, tables: Vec<LoadTable>) -> Result<()> {
         let check = |table: LoadTable| {
             let loader = self.clone();
-            async move { Task::plan(&loader, &table).await.map(drop) }
+            async move { loader.check(&table).await }
         };
         if tables.len() > 1 {
             let checks = stream::iter(tables.clone()).map(check).buffered(PLANNED_AT_ONCE);

@@ -27,26 +27,26 @@ mod statics;
 mod task;
 mod writer;
 
-use ytferry_engine::{Error, Result};
-use ytferry_model::yson::ShapeError;
+use futures::FutureExt;
+use ytferry_engine::Result;
 
 pub use limits::Limits;
 pub use loader::Loader;
 pub(crate) use shaped::Shaped;
-pub use sources::{LoadTable, SourceSpec};
+pub use sources::{FilesSource, LoadTable, SourceSpec, database};
 pub use spec::{Cleanup, Kind, LoadSpec, Output};
-pub use writer::DynamicWriter;
+pub use writer::{Change, DynamicWriter, Request};
 
-use crate::Job;
-
-pub async fn run(job: &Job, spec: &LoadSpec) -> Result<()> {
-    let progress = &job.run.progress;
-    let loader = progress.timed("plan", Loader::new(job, spec)).await?;
-    let tables = progress.timed("plan", spec.source.tables(&loader)).await?;
-    let is_unknown = |name: &&String| !tables.iter().any(|table| table.name == **name || table.full == **name);
-    if let Some(name) = spec.key_columns.by_table.keys().find(is_unknown) {
-        let known: Vec<_> = tables.iter().map(|table| table.name.as_str()).collect();
-        return Err(Error::spec(ShapeError::unknown("table", name, &known)).context("in `key_columns`"));
-    }
+/// Loads all that the source has now.
+pub async fn run(loader: &Loader) -> Result<()> {
+    let tables = match &loader.spec.source {
+        SourceSpec::Database(source) => return source.load(loader).await,
+        SourceSpec::Files(source) => {
+            async { source.tables(loader, &source.files.open(&loader.job).await?).await }.left_future()
+        }
+        SourceSpec::Cluster(source) => source.tables(loader).right_future(),
+    };
+    let tables = loader.job.run.progress.timed("plan", tables).await?;
+    loader.spec.key_columns.check(tables.iter().map(|table| (table.name.as_str(), table.full.clone())))?;
     loader.load(tables).await
 }

@@ -144,6 +144,17 @@ pub struct KeyColumns {
 }
 
 impl KeyColumns {
+    /// Refuses a table that is not among these, each given by its name and its full name.
+    pub fn check<'a>(&self, tables: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
+        let (names, full): (Vec<_>, Vec<_>) = tables.unzip();
+        match self.by_table.keys().find(|name| !names.contains(&name.as_str()) && !full.contains(name)) {
+            Some(name) => {
+                Err(Error::spec(yson::ShapeError::unknown("table", name, &names)).context("in `key_columns`"))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn of(&self, name: &str, full: &str) -> &[String] {
         self.by_table.get(name).or(self.by_table.get(full)).unwrap_or(&self.all)
     }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use futures::{StreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use ytferry_connectors::dynamic::{DynamicTable, key_names};
-use ytferry_engine::{Block, Error, Result, Run};
+use ytferry_engine::{Block, Error, Report, Result, Run};
 use ytferry_model::batch::{Batch, Column, Kind};
 use ytferry_model::schema::Schema;
-use ytferry_yt::code;
+use ytferry_yt::{Atomicity, Client, code};
 
 use super::encoder::RowEncoder;
 use super::limits::DISCARDED_VALUES;
@@ -59,6 +59,34 @@ pub enum Change {
     Delete,
 }
 
+/// Encoded rows, for a caller that has its own transactions and retries.
+pub struct Request {
+    writer: DynamicWriter,
+    change: Change,
+    blocks: Vec<Block>,
+    pub rows: u64,
+}
+
+impl Request {
+    pub fn atomicity(&self) -> Atomicity {
+        self.writer.table().atomicity
+    }
+
+    /// Makes one attempt, in the client's tablet transaction if it has one.
+    pub async fn send(&self, client: &Client) -> Result<()> {
+        let table = DynamicTable { client: client.clone(), ..self.writer.table().clone() };
+        self.writer.send_once(&table, self.change, &self.blocks).await
+    }
+
+    pub fn count_in(&self, report: &mut Report) {
+        report.rows += self.rows;
+        for block in &self.blocks {
+            report.bytes += block.decoded_len() as u64;
+            report.compressed_bytes += block.encoded_len() as u64;
+        }
+    }
+}
+
 /// Writes rows of one schema to a mounted table. It is cheap to clone.
 #[derive(Clone)]
 pub struct DynamicWriter(Arc<Shared>);
@@ -97,26 +125,43 @@ impl DynamicWriter {
         &self.0.limits
     }
 
-    /// Writes the rows in their order, with retries.
-    pub async fn upsert(&self, batch: Batch) -> Result<()> {
-        let (batch, stubs) = self.prepare(batch);
-        self.count_stubs(stubs);
-        self.write_in_order(Change::Upsert, &self.0.written, batch).await
-    }
-
-    /// `keys` has the key columns that are not computed, in the table's order.
-    pub async fn delete(&self, keys: Batch) -> Result<()> {
-        let schema = self.0.table.schema.project(|column| column.sort_order.is_some() && !column.is_computed());
-        self.write_in_order(Change::Delete, &layout::plain(&schema), keys).await
-    }
-
-    async fn write_in_order(&self, change: Change, schema: &Schema, batch: Batch) -> Result<()> {
-        let encoder = RowEncoder::new(&self.0.format, schema).await?;
-        for piece in self.cut(batch) {
-            let blocks = vec![encoder.encode(piece).await?];
-            self.send(change, blocks, self.0.pace.slot().await?).await?;
+    /// All of `batches` as one request, if they have any row. For a delete they have the key columns that are not
+    /// computed, in the table's order.
+    pub async fn request(&self, change: Change, batches: Vec<Batch>) -> Result<Option<Request>> {
+        let rows = batches.iter().map(|batch| batch.rows as u64).sum();
+        if rows == 0 {
+            return Ok(None);
         }
-        Ok(())
+        let encoder = match change {
+            Change::Upsert => self.encoder().await?,
+            Change::Delete => {
+                let key = self.0.table.schema.project(|column| column.sort_order.is_some() && !column.is_computed());
+                RowEncoder::new(&self.0.format, &layout::plain(&key)).await?
+            }
+        };
+        let mut blocks = Vec::new();
+        for batch in batches {
+            let (batch, stubs) = if let Change::Upsert = change { self.prepare(batch) } else { (batch, 0) };
+            self.count_stubs(stubs);
+            blocks.push(encoder.encode(batch).await?);
+        }
+        Ok(Some(Request { writer: self.clone(), change, blocks, rows }))
+    }
+
+    /// `table` is this one, perhaps seen from a transaction.
+    async fn send_once(&self, table: &DynamicTable, change: Change, blocks: &[Block]) -> Result<()> {
+        let Shared { run, written, .. } = &*self.0;
+        let is_unwritten = |column: &ytferry_model::schema::Column| {
+            column.sort_order.is_none() && written.position(&column.name).is_none()
+        };
+        let rows = run.budget.limit_writing(stream::iter(blocks.to_owned()).map(Ok).boxed());
+        let sent = match change {
+            Change::Upsert => table.upsert(rows, table.schema.columns.iter().any(is_unwritten)).await,
+            Change::Delete => table.delete(rows).await,
+        };
+        sent.map_err(
+            |error| if error.has_code(code::TOO_MANY_ROWS) { error.with_hint("lower `batch_rows`") } else { error },
+        )
     }
 
     pub(super) fn pace(&self) -> &Pace {
@@ -164,21 +209,10 @@ impl DynamicWriter {
 
     /// One request, which is repeated until the table has taken it.
     pub(super) async fn send(&self, change: Change, blocks: Vec<Block>, slot: OwnedSemaphorePermit) -> Result<()> {
-        let Shared { run, table, written, pace, .. } = &*self.0;
-        let is_unwritten = |column: &ytferry_model::schema::Column| {
-            column.sort_order.is_none() && written.position(&column.name).is_none()
-        };
-        let (keeps_other_columns, was_pressed) =
-            (table.schema.columns.iter().any(is_unwritten), AtomicBool::new(false));
+        let (Shared { run, table, pace, .. }, was_pressed) = (&*self.0, AtomicBool::new(false));
         let attempt = |_| async {
-            let rows = run.budget.limit_writing(stream::iter(blocks.clone()).map(Ok).boxed());
-            let sent = match change {
-                Change::Upsert => table.upsert(rows, keeps_other_columns).await,
-                Change::Delete => table.delete(rows).await,
-            };
-            sent.map_err(|error| {
+            self.send_once(table, change, &blocks).await.inspect_err(|error| {
                 was_pressed.fetch_or(error.has_code(code::WRITES_DISABLED) || error.has_code(code::THROTTLED), Relaxed);
-                if error.has_code(code::TOO_MANY_ROWS) { error.with_hint("lower `batch_rows`") } else { error }
             })
         };
         let sent = run.progress.timed("write", run.retry.run(attempt)).await;

@@ -1,5 +1,6 @@
 //! A spec goes from text to a map, and from there to typed and checked values. None of that touches a cluster.
 
+mod endpoints;
 mod overrides;
 mod settings;
 mod text;
@@ -13,7 +14,7 @@ use ytferry_model::yson::{Map, ShapeError, field_names, from_node};
 
 pub use overrides::Override;
 pub use settings::Settings;
-pub use text::{MAX_SPEC_BYTES, parse_text};
+pub use text::{parse_text, read_text};
 pub use values::{OneOrMany, Patterns, Period, Size};
 
 use crate::Operation;
@@ -26,6 +27,7 @@ pub struct Spec {
     pub directory: PathBuf,
     pub settings: Settings,
     pub operation: Operation,
+    endpoints: Vec<endpoints::Endpoint>,
 }
 
 impl Spec {
@@ -35,15 +37,17 @@ impl Spec {
                 Error::spec("the spec has no `type`")
                     .with_hint("add `type = remote_copy;`, say, or pass --type remote_copy")
             })?;
-            let mut keys = Keys { rest: std::mem::take(&mut keys), known: vec!["type"], shared: &[] };
+            let endpoints = endpoints::expand(&mut keys, &directory)?;
+            let mut keys = Keys { rest: std::mem::take(&mut keys), known: vec!["type", "endpoints_file"], shared: &[] };
             let mut settings: Settings = keys.take()?;
             if let ExecutorSpec::Cluster(executor) = &mut settings.executor {
                 executor.operation_spec.extend(keys.share(SCHEDULING_KEYS));
             }
-            Ok((settings, Operation::new(from_node(&name).map_err(|error| error.inside("type"))?, keys)?))
+            Ok((settings, Operation::new(from_node(&name).map_err(|error| error.inside("type"))?, keys)?, endpoints))
         };
-        let (settings, operation) = read().map_err(|error: Error| error.with_fault(Fault::Spec)).context(&origin)?;
-        Ok(Self { origin, directory, settings, operation })
+        let (settings, operation, endpoints) =
+            read().map_err(|error: Error| error.with_fault(Fault::Spec)).context(&origin)?;
+        Ok(Self { origin, directory, settings, operation, endpoints })
     }
 }
 

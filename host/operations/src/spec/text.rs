@@ -1,11 +1,19 @@
 //! From a spec file as someone saved it to its YSON map.
 
+use std::io::{self, Read};
+
 use ytferry_engine::{Error, Result};
 use ytferry_model::ByteSlice;
 use ytferry_model::yson::{self, Event, Kind, Map, Parser, SyntaxError};
 
 /// A spec is typed or generated, never data, so a larger file is the wrong file.
-pub const MAX_SPEC_BYTES: u64 = 16 << 20;
+const MAX_SPEC_BYTES: u64 = 16 << 20;
+
+/// Reads just enough to tell that a file is too large.
+pub fn read_text(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut saved = Vec::new();
+    input.take(MAX_SPEC_BYTES + 1).read_to_end(&mut saved).map(|_| saved)
+}
 
 /// `origin` names the file in messages.
 pub fn parse_text(saved: &[u8], origin: &str) -> Result<Map> {

@@ -29,7 +29,8 @@ struct HostKeys {
 pub struct LoadedFormat {
     pub(super) label: String,
     pub(super) limits: LimitsSpec,
-    sandboxed: SandboxedCodec,
+    /// `None` for a codec of the host's own.
+    sandboxed: Option<SandboxedCodec>,
     codec: Arc<dyn Codec>,
     format: Format,
     description: Description,
@@ -57,7 +58,14 @@ impl LoadedFormat {
             Error::spec(ShapeError::unknown("format", wanted.unwrap_or_default(), &names)).context(&label)
         })?;
         format.name.clone_from(&description.name);
-        Ok(Self { label, limits, codec: Arc::new(sandboxed.clone()), sandboxed, format, description })
+        Ok(Self { label, limits, codec: Arc::new(sandboxed.clone()), sandboxed: Some(sandboxed), format, description })
+    }
+
+    /// For rows that a driver has already read, which need no sandbox.
+    pub fn native(label: &str, codec: Arc<dyn Codec>) -> Self {
+        let (format, description) =
+            (Format { name: label.to_owned(), options: Default::default() }, Description::new(label, ""));
+        Self { label: label.to_owned(), limits: LimitsSpec::default(), sandboxed: None, codec, format, description }
     }
 
     /// What a cluster reads and writes most cheaply.
@@ -76,12 +84,13 @@ impl LoadedFormat {
         &self.codec
     }
 
-    pub fn plugin(&self) -> &Plugin {
-        self.sandboxed.plugin()
+    pub fn plugin(&self) -> Result<&Plugin> {
+        let plugin = self.sandboxed.as_ref().map(SandboxedCodec::plugin);
+        plugin.ok_or_else(|| Error::spec(format!("{} can be read only in this process", self.label)))
     }
 
     pub fn is_built_in(&self) -> bool {
-        self.plugin().is_built_in()
+        self.plugin().ok().is_none_or(Plugin::is_built_in)
     }
 
     pub fn format(&self) -> &Format {
@@ -98,15 +107,18 @@ impl LoadedFormat {
     }
 
     fn culprit(&self, has_secrets: bool) -> Culprit {
-        culprit(&self.label, self.sandboxed.plugin().is_built_in(), has_secrets)
+        culprit(&self.label, self.is_built_in(), has_secrets)
     }
 
     pub(crate) fn coding(&self, has_secrets: bool) -> Coding {
-        let codec = if has_secrets { Arc::new(self.sandboxed.clone().confidential()) } else { self.codec.clone() };
+        let codec = match &self.sandboxed {
+            Some(sandboxed) if has_secrets => Arc::new(sandboxed.clone().confidential()),
+            _ => self.codec.clone(),
+        };
         Coding { culprit: self.culprit(has_secrets), codec, format: self.format.clone() }
     }
 
     pub(super) fn identity(&self) -> Node {
-        Node::list([self.sandboxed.plugin().digest().into(), self.format.to_node()])
+        Node::list([self.plugin().ok().map(Plugin::digest).into(), self.format.to_node()])
     }
 }

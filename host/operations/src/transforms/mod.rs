@@ -151,6 +151,22 @@ impl Transforms {
         self.entries.iter().any(|entry| entry.matches(relative, full))
     }
 
+    /// For each transform of the table, whether it is built in.
+    pub fn are_built_in(&self, relative: &str, full: &str) -> Vec<bool> {
+        let chosen = self.entries.iter().filter(|entry| entry.matches(relative, full));
+        chosen.map(|entry| entry.plugin().is_built_in()).collect()
+    }
+
+    /// A hash of what the table's transforms do. Unlike [`TablePlan::identity`], it outlasts an upgrade of ytferry.
+    pub fn meaning(&self, relative: &str, full: &str) -> String {
+        let meaning = |entry: &LoadedTransform| {
+            let parts = entry.identity(full).into_list().unwrap_or_default();
+            Node::list(parts.into_iter().skip(entry.plugin().is_built_in().into()))
+        };
+        let chosen = self.entries.iter().filter(|entry| entry.matches(relative, full));
+        digest(&Node::list(chosen.map(meaning)).to_bytes(yson::Format::Binary))
+    }
+
     /// As [`matches`](Self::matches), but a table that would slip through untransformed must be named as `unchanged`.
     pub fn covers(&self, relative: &str, full: &str, unchanged: &Patterns) -> Result<bool> {
         let matches = self.matches(relative, full);

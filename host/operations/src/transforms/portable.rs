@@ -68,9 +68,9 @@ fn pack_plugin(plugin: &Plugin, built_in_name: &str, kit: &Kit) -> Result<String
 impl LoadedFormat {
     pub fn pack(&self, kit: &Kit) -> Result<PackedFormat> {
         let Format { name, mut options } = self.format().clone();
-        let (limits, sha256) = (yson::to_node(&self.limits)?, self.plugin().digest());
+        let (limits, sha256) = (yson::to_node(&self.limits)?, self.plugin()?.digest());
         options.0.extend(map! { "name" => name.as_str(), "sha256" => sha256, "limits" => limits });
-        let format = Format { name: pack_plugin(self.plugin(), &name, kit)?, options };
+        let format = Format { name: pack_plugin(self.plugin()?, &name, kit)?, options };
         Ok(PackedFormat { label: self.label.clone(), format: format.to_node() })
     }
 }

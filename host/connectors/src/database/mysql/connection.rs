@@ -12,9 +12,9 @@ use crate::database::network::{KEEPALIVE, TLS_HINT, authorities, broken, log_in}
 use crate::database::{Address, Connection, Row, Tls, Tuples};
 
 /// They fix the text of values, and keep the server from cutting an answer short or giving up on a slow reader.
-const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615, \
-    max_execution_time = 0, net_write_timeout = 3600, wait_timeout = 86400, autocommit = 1, \
-    information_schema_stats_expiry = 0, transaction_isolation = 'REPEATABLE-READ'";
+const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', \
+    sql_select_limit = 18446744073709551615, max_execution_time = 0, net_write_timeout = 3600, wait_timeout = 86400, \
+    autocommit = 1, information_schema_stats_expiry = 0, transaction_isolation = 'REPEATABLE-READ'";
 const MAX_PACKET_BYTES: usize = 1 << 30;
 /// Too many connections, shutting down, a lock timeout, a deadlock, interrupted, a table altered under a snapshot,
 /// killed, idle for too long.

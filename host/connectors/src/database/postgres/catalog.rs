@@ -10,10 +10,12 @@ use ytferry_model::schema::Primitive;
 use crate::database::{Column, Connection, Row, Selection, Shape, Table};
 
 /// A partitioned table counts as one, and `leaf` are the tables that hold its rows. Partitions are attached, detached
-/// and emptied without a word in the log, so their files are part of its version.
+/// and emptied without a word in the log, so their files are part of its version. The size is a guess that needs no
+/// lock, even for a table that has never been analysed.
 const TABLES: &str = "
     SELECT c.oid, n.nspname, c.relname, c.relkind = 'p',
-        coalesce(sum(leaf.relpages::int8), 0) * current_setting('block_size')::int8,
+        coalesce(sum(greatest(leaf.relpages::int8 * current_setting('block_size')::int8,
+            100 * pg_stat_get_live_tuples(leaf.oid))), 0),
         string_agg(leaf.relfilenode::text, ',' ORDER BY leaf.oid) FILTER (WHERE c.relkind = 'p'),
         c.relreplident = 'f' AND coalesce(bool_and(leaf.relreplident = 'f'), true),
         coalesce(bool_and(leaf.relreplident IN ('d', 'f') OR EXISTS (

@@ -46,7 +46,7 @@ impl ClusterSource {
         }
     }
 
-    pub(super) async fn tables(&self, loader: &Loader) -> Result<Vec<LoadTable>> {
+    pub async fn tables(&self, loader: &Loader) -> Result<Vec<LoadTable>> {
         let client = loader.source_cluster.as_ref().unwrap_or(&loader.cluster);
         let inputs = self.find(client).await?;
         if inputs.is_empty() && !loader.spec.allow_empty {

@@ -1,6 +1,7 @@
 //! The `source` key of a load. Each kind of source is a function that gives [`LoadTable`]s.
 
 mod cluster;
+pub mod database;
 mod files;
 
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use ytferry_model::yson::{Map, Node, ShapeError, from_node};
 use ytferry_yt::Client;
 
 use self::cluster::ClusterSource;
-use self::files::FilesSource;
-use super::Loader;
+use self::database::DatabaseSource;
+pub use self::files::FilesSource;
 use crate::Job;
 use crate::transforms::{LoadedFormat, TablePlan};
 
@@ -22,10 +23,11 @@ use crate::transforms::{LoadedFormat, TablePlan};
 pub enum SourceSpec {
     Files(FilesSource),
     Cluster(ClusterSource),
+    Database(DatabaseSource),
 }
 
 impl SourceSpec {
-    const TYPES: &[&str] = &["files", "stdin", "yt"];
+    const TYPES: &[&str] = &["files", "stdin", "yt", "postgresql", "mysql"];
 
     fn read(node: &Node) -> Result<Self, ShapeError> {
         let mut keys: Map = from_node(node)?;
@@ -35,6 +37,7 @@ impl SourceSpec {
             "stdin" if keys.insert("url", "-").is_none() => FilesSource::read(keys).map(Self::Files),
             "stdin" => Err(ShapeError::new("standard input has no `url`")),
             "yt" => from_node(&keys.into()).map(Self::Cluster),
+            kind @ ("postgresql" | "mysql") => DatabaseSource::read(kind, keys).map(Self::Database),
             other => Err(ShapeError::unknown("source type", other, Self::TYPES)),
         }
     }
@@ -44,11 +47,12 @@ impl SourceSpec {
         if let Self::Cluster(source) = self { source.connect(job, destination).map(Some) } else { Ok(None) }
     }
 
-    pub(super) async fn tables(&self, loader: &Loader) -> Result<Vec<LoadTable>> {
-        match self {
-            Self::Files(source) => source.tables(loader, &source.files.open(&loader.job).await?).await,
-            Self::Cluster(source) => source.tables(loader).await,
-        }
+    pub fn database(&self) -> Option<&DatabaseSource> {
+        if let Self::Database(source) = self { Some(source) } else { None }
+    }
+
+    pub fn files(&self) -> Option<&FilesSource> {
+        if let Self::Files(source) = self { Some(source) } else { None }
     }
 }
 
@@ -80,7 +84,7 @@ pub struct LoadTable {
     /// Whether a cluster has checked the rows against the schema, so that another can take them as they are.
     pub is_verbatim: bool,
     /// Rows that come back from a workspace have been through the transforms, which may have given them a label.
-    pub(super) label: Option<Vec<u8>>,
+    pub(crate) label: Option<Vec<u8>>,
 }
 
 impl LoadTable {

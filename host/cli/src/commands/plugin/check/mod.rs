@@ -58,7 +58,7 @@ impl Check {
             options.extend(self.name.map(|name| ("name", name)));
             let format =
                 LoadedFormat::load(Format { name: location, options: Options(options) }, Path::new("")).await?;
-            (format.plugin().clone(), spawn_blocking(move || codec::check(&format, &sample)).await??)
+            (format.plugin()?.clone(), spawn_blocking(move || codec::check(&format, &sample)).await??)
         } else {
             let secrets: Node = parse(&self.secrets).context("--secrets")?;
             let entry = map! { "plugin" => location, "name" => self.name, "options" => options, "secrets" => secrets };
