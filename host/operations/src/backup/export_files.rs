@@ -23,7 +23,7 @@ use super::rows::{RowPath, TableName};
 use super::{FilesExportSpec, portable, reader, spec};
 use crate::Job;
 use crate::files::Compression;
-use crate::transforms::{TablePlan, TransformKeys};
+use crate::transforms::{LoadedFormat, TablePlan};
 
 const DEFAULT_FILE_SIZE: u64 = 128 << 20;
 /// How much of a table is encoded to learn how large its rows come out.
@@ -38,8 +38,8 @@ struct Exporter {
     spec: FilesExportSpec,
     client: Client,
     prefix: Location,
-    transformed: RowPath,
-    unchanged: RowPath,
+    rows: RowPath,
+    format: LoadedFormat,
 }
 
 struct Entry {
@@ -53,16 +53,16 @@ struct Entry {
 pub async fn run(job: &Job, spec: &FilesExportSpec) -> Result<()> {
     let client = job.cluster()?;
     let prefix = StoreUrl::parse(&spec.output_url, &job.directory)?.open(&spec.s3, &job.run.retry).await?;
-    let transformed = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client)).await?;
-    let unchanged = RowPath::load(job, &TransformKeys::default(), &spec.copy_unchanged, None).await?;
-    job.run.progress.set_route(Route::Transcode, format!("rows are written as {}", spec.packing().0.0.name));
+    let rows = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client)).await?;
+    let (format, _) = spec.packing().0.load(&job.directory).await?;
+    job.run.progress.set_route(Route::Transcode, format!("rows are written as {}", format.format().name));
     let mut roots = Vec::new();
     for input in &spec.input_paths.0 {
         let (path, selection) = (input.path.clone(), input.selection.clone());
         let (kind, depth) = (NodeInfo::require(&client, &path).await?.kind, spec::names(&path)?.len());
         roots.push(Entry { path, depth, kind, selection });
     }
-    let exporter = Exporter { job: job.clone(), spec: spec.clone(), client, prefix, transformed, unchanged };
+    let exporter = Exporter { job: job.clone(), spec: spec.clone(), client, prefix, rows, format };
     tree::walk(&job.run, Arc::new(exporter), roots).await
 }
 
@@ -184,9 +184,8 @@ impl Exporter {
     }
 
     async fn plan(&self, name: TableName<'_>, source: &NodeSource) -> Result<TablePlan> {
-        let rows = if self.transformed.changes(name)? { &self.transformed } else { &self.unchanged };
-        let output = self.spec.packing().0.0.to_node();
-        Ok(rows.plan(name, &source.schema.schema, &source.reading.format, &output).await?.uncompressed())
+        let input = LoadedFormat::table_yson().await?;
+        Ok(self.rows.plan_conversion(name, &source.schema.schema, &input, &self.format).await?.uncompressed())
     }
 
     /// How much of the table makes one file. It is the same in every run, so a rerun can keep finished files.
@@ -213,7 +212,7 @@ impl Exporter {
 
     /// Readers learn the columns from a file, so a table without rows gets one too.
     async fn write_empty(&self, sink: &FileSink, schema: Schema) -> Result<()> {
-        let (format, _) = self.spec.packing().0.load(&self.job.directory).await?;
+        let format = self.format.clone();
         let encode = move || {
             let encoder = format.codec().encoder(format.format(), &schema);
             encoder.and_then(|mut encoder| encode_all(&mut *encoder, [])).map_err(|fault| format.error(fault))

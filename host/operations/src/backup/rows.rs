@@ -51,6 +51,18 @@ impl RowPath {
         if self.is_empty { Ok(false) } else { self.transforms.covers(table.relative, table.full, &self.copy_unchanged) }
     }
 
+    /// For rows that change their format even if no transform applies.
+    pub async fn plan_conversion(
+        &self,
+        table: TableName<'_>,
+        schema: &Schema,
+        input: &LoadedFormat,
+        output: &LoadedFormat,
+    ) -> Result<TablePlan> {
+        let transforms = if self.changes(table)? { self.transforms.clone() } else { self.transforms.none() };
+        transforms.plan(Table { relative: table.relative, full: table.full, schema, input, output }).await
+    }
+
     pub async fn plan(
         &self,
         table: TableName<'_>,

@@ -12,7 +12,6 @@ use ytferry_connectors::dynamic::TabletSettings;
 use ytferry_connectors::files::{FileSource, InputFile, Manifest, Reading};
 use ytferry_engine::tree::{self, Visited, Visitor};
 use ytferry_engine::{Context, Error, Fault, Result, Route};
-use ytferry_model::batch::Format;
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::{self, Map, Node};
 use ytferry_yt::{Client, ZstdSupport};
@@ -24,7 +23,7 @@ use crate::backup::portable::{self, MARKER};
 use crate::backup::rows::{RowPath, TableName};
 use crate::backup::{RestoreSpec, reader};
 use crate::files::FileFormat;
-use crate::transforms::TransformKeys;
+use crate::transforms::LoadedFormat;
 use crate::{Job, PlannedWrite};
 
 /// The objects below an export's root, by their keys there.
@@ -71,8 +70,7 @@ struct Restorer {
     spec: RestoreSpec,
     client: Client,
     listing: Listing,
-    transformed: RowPath,
-    unchanged: RowPath,
+    rows: RowPath,
 }
 
 pub async fn run(job: &Job, spec: &RestoreSpec, listing: Listing) -> Result<()> {
@@ -81,11 +79,10 @@ pub async fn run(job: &Job, spec: &RestoreSpec, listing: Listing) -> Result<()> 
             .with_hint("leave out `as_of`, `preserve` and `encryption`"));
     }
     let client = job.destination_cluster()?;
-    let transformed = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client)).await?;
-    let unchanged = RowPath::load(job, &TransformKeys::default(), &spec.copy_unchanged, None).await?;
+    let rows = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client)).await?;
     job.run.progress.set_route(Route::Transcode, "the tables are kept as plain files");
     let tables = listing.tables.clone();
-    let restorer = Restorer { job: job.clone(), spec: spec.clone(), client, listing, transformed, unchanged };
+    let restorer = Restorer { job: job.clone(), spec: spec.clone(), client, listing, rows };
     tree::walk(&job.run, Arc::new(restorer), tables).await
 }
 
@@ -130,8 +127,8 @@ impl Visitor for Restorer {
         let unpacked = unpack(&manifest).map_err(|error| error.with_fault(Fault::Final));
         let (format, mut schema, plain, tablets) = unpacked.context("its manifest")?;
         let name = TableName::new(&relative, &manifest.source);
-        let rows = if self.transformed.changes(name)? { &self.transformed } else { &self.unchanged };
-        let mut plan = rows.plan(name, &schema.schema, &format.0.to_node(), &Format::table_yson().to_node()).await?;
+        let ((loaded, text), output) = (format.load(&job.directory).await?, LoadedFormat::table_yson().await?);
+        let mut plan = self.rows.plan_conversion(name, &schema.schema, &loaded, &output).await?;
         if !plan.steps().is_empty() {
             schema = schema.changed_to(plan.output_schema().clone());
         }
@@ -166,7 +163,6 @@ impl Visitor for Restorer {
             return Ok(Visited::Children(Vec::new()));
         }
 
-        let (loaded, text) = format.load(&job.directory).await?;
         let (random_access, retry) = (loaded.description().random_access, job.run.retry.clone());
         let reading = Reading { coding: loaded.coding(false), random_access, text, retry };
         let source = FileSource::new(directory.url(), files, reading, u64::MAX).await?;
