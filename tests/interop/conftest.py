@@ -1,10 +1,13 @@
 """Fixtures for all interop tests. Servers last for the session; each test has a Cypress directory of its own."""
 
+import os
 import uuid
+from pathlib import Path
 
 import pytest
 
 import harness
+from harness.programs import TOOLS
 import harness.databases
 from transfers import Shop
 
@@ -18,6 +21,20 @@ def servers(tmp_path_factory):
 @pytest.fixture
 def workspace(tmp_path):
     return harness.Workspace(tmp_path)
+
+
+@pytest.fixture
+def author(workspace):
+    """A workspace with a Rust toolchain for WebAssembly. All projects share their compiled dependencies."""
+    rust = harness.conda_programs("rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0")
+    workspace.env |= {
+        "PATH": f"{rust}{os.pathsep}{workspace.env['PATH']}",
+        "CARGO_HOME": os.environ.get("CARGO_HOME", str(Path.home() / ".cargo")),
+        "CARGO_TARGET_DIR": str(TOOLS / "plugin-target"),
+        # A Python component differs from build to build, so a lasting cache would only grow.
+        "YTFERRY_CACHE_DIR": str(workspace.path / ".cache"),
+    }
+    return workspace
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,11 @@
 """Plugins as their authors make them: the guide word for word, and each project that `plugin new` writes."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 
-import harness
 from harness.manual import FENCE, run_page
-from harness.programs import TOOLS
 
 GUIDE = Path(__file__).parents[2] / "docs/plugins.md"
 MORE_TRANSFORMS = """
@@ -25,20 +22,6 @@ def wrong(row, options):
         pass
     return open("sample.yson") if options["does"] == "open" else row["point"]
 """
-
-
-@pytest.fixture
-def author(workspace):
-    """A workspace with a Rust toolchain for WebAssembly. All projects share their compiled dependencies."""
-    rust = harness.conda_programs("rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0")
-    workspace.env |= {
-        "PATH": f"{rust}{os.pathsep}{workspace.env['PATH']}",
-        "CARGO_HOME": os.environ.get("CARGO_HOME", str(Path.home() / ".cargo")),
-        "CARGO_TARGET_DIR": str(TOOLS / "plugin-target"),
-        # A Python component differs from build to build, so a lasting cache would only grow.
-        "YTFERRY_CACHE_DIR": str(workspace.path / ".cache"),
-    }
-    return workspace
 
 
 def bash(workspace, script):
