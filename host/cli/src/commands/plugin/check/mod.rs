@@ -133,7 +133,7 @@ fn full_batch(schema: &Schema, batch: &Batch) -> Batch {
     batch.gather(&(0..batch.rows as u32).cycle().take(rows).collect::<Vec<_>>())
 }
 
-fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
+pub fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
     let (part, pushed) = match format.description().random_access {
         true => (Part { input: std::sync::Arc::new(bytes.to_vec()), split: None }, &[][..]),
         false => (Part::default(), bytes),
