@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.programs import TOOLS
 import harness.databases
+from harness.programs import TOOLS
 from transfers import Shop
 
 

@@ -57,6 +57,8 @@ def test_every_block_runs(page, workspace, stand_ins, request):
             stand_ins[example] = new_shop(
                 request.getfixturevalue(scheme), f"manual_{page.stem.replace('-', '_').lower()}"
             )
+    if "ytferry plugin build" in page.read_text():
+        request.getfixturevalue("author")
     run_page(page, workspace, stand_ins)
 
 

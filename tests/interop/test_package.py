@@ -26,11 +26,10 @@ def test_the_quick_start_runs_twice_from_the_wheel(installed, workspace):
         assert workspace.run(installed, "run", *specs).stderr.count(b"done in") == len(specs) > 3
 
 
-def test_a_new_plugin_carries_its_own_sdk(installed, workspace):
-    workspace.run(installed, "plugin", "new", "mine")
-    manifests = [path.read_text() for path in workspace.path.glob("mine/**/Cargo.toml")]
-    assert any('name = "ytferry-sdk"' in manifest for manifest in manifests)
-    assert not any(str(Path(__file__).parents[2]) in manifest for manifest in manifests)
+def test_a_new_plugin_builds_from_the_wheel(installed, author):
+    author.run(installed, "plugin", "new", "mine")
+    author.run("bash", "-e", "-c", 'cd mine; "$0" plugin build; "$0" plugin check', installed)
+    assert (author.path / "mine/mine.wasm").read_bytes().startswith(b"\0asm")
 
 
 def test_the_tarball_has_the_command_its_man_pages_and_completions(workspace):
