@@ -94,7 +94,7 @@ def _cpu_seconds(pids: Sequence[int]) -> float:
     return sum(int(field[11]) + int(field[12]) for field in fields) / os.sysconf("SC_CLK_TCK")
 
 
-def _peak_bytes(pid: int) -> int:
+def peak_bytes(pid: int) -> int:
     """The sum of the peaks of a process and its descendants so far. getrusage would count this script's own."""
     try:
         status = Path(f"/proc/{pid}/status").read_text()
@@ -102,7 +102,7 @@ def _peak_bytes(pid: int) -> int:
     except OSError:
         return 0
     own = sum(int(line.split()[1]) * 1024 for line in status.splitlines() if line.startswith("VmHWM:"))
-    return own + sum(_peak_bytes(int(child)) for child in children)
+    return own + sum(peak_bytes(int(child)) for child in children)
 
 
 def measure(workspace: Workspace, command: Command, env: Mapping[str, str] | None, servers: Sequence[int]) -> Cost:
@@ -112,7 +112,7 @@ def measure(workspace: Workspace, command: Command, env: Mapping[str, str] | Non
     def watch(pid: int) -> None:
         nonlocal peak
         while not ended.wait(0.02):
-            peak = max(peak, _peak_bytes(pid))
+            peak = max(peak, peak_bytes(pid))
 
     server_start, start = _cpu_seconds(servers), time.perf_counter()
     with log.open("wb") as output, workspace.start(command, env, stdout=output, stderr=output) as process:

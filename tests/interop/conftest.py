@@ -46,7 +46,7 @@ def east(servers):
 @pytest.fixture(scope="session")
 def west(servers, east):
     """A second cluster, which knows the first as `east`."""
-    with harness.served_cluster(servers, "west") as cluster:
+    with harness.served_cluster(servers, "west", "--allow-jobs") as cluster:
         cluster.client().set("//sys/clusters/east", {"proxy": east.url})
         yield cluster
 

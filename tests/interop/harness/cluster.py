@@ -26,10 +26,10 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def served_cluster(workspace: Workspace, name: str) -> Iterator[Cluster]:
+def served_cluster(workspace: Workspace, name: str, *flags: str) -> Iterator[Cluster]:
     """Serve the directory NAME of the workspace on a free loopback port, behind the workspace's token."""
     (workspace.path / "token").write_text(TOKEN)
-    command = ["ytferry", "cluster", "serve", name, "--listen", "127.0.0.1:0", "--token-file", "token"]
+    command = ["ytferry", "cluster", "serve", name, "--listen", "127.0.0.1:0", "--token-file", "token", *flags]
     with workspace.server(name, command, stdout=subprocess.PIPE) as process:
         url = process.stdout.readline().decode().strip() if process.stdout else ""
         if not url:
