@@ -1,14 +1,10 @@
 """Copy a table with one job and with eight, each connection to the source being throttled so that CPU is no limit."""
 
-import contextlib
-import socket
-import socketserver
 import threading
 import time
-from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from harness import served_cluster
+from link import link
 from side_by_side import MB, Comparison, arguments, create_events, load_events, scratch, table_digest
 
 TABLE = "//home/events"
@@ -16,38 +12,17 @@ TABLE = "//home/events"
 RANGES = 128
 
 
-def forward(source: socket.socket, sink: socket.socket, bytes_per_second: float) -> None:
-    with contextlib.suppress(OSError):
-        due = 0.0
-        while piece := source.recv(16 << 10):
-            # A late wake-up is made up for, but an idle connection saves nothing.
-            due = max(due, time.monotonic() - 0.05) + len(piece) / bytes_per_second
-            time.sleep(max(0, due - time.monotonic()))
-            sink.sendall(piece)
-    with contextlib.suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
+class Throttle(threading.local):
+    """A hook that holds each direction of each connection, which has a thread of its own, to one rate."""
 
+    def __init__(self, bytes_per_second: int) -> None:
+        self.bytes_per_second = bytes_per_second
+        self.due = 0.0
 
-@contextlib.contextmanager
-def throttled(url: str, bytes_per_second: float) -> Iterator[str]:
-    """Give another address of a server, at which each connection has this rate in each direction."""
-
-    class Connection(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            with socket.create_connection(("127.0.0.1", urlsplit(url).port or 80)) as server:
-                for end in (server, self.request):
-                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-                threading.Thread(target=forward, args=[self.request, server, bytes_per_second], daemon=True).start()
-                forward(server, self.request, bytes_per_second)
-
-    class Link(socketserver.ThreadingTCPServer):
-        daemon_threads = True
-        request_queue_size = 256
-
-    with Link(("127.0.0.1", 0), Connection) as link:
-        threading.Thread(target=link.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{link.server_address[1]}"
-        link.shutdown()
+    def __call__(self, piece: bytes) -> None:
+        # A late wake-up is made up for, but an idle connection saves nothing.
+        self.due = max(self.due, time.monotonic() - 0.05) + len(piece) / self.bytes_per_second
+        time.sleep(max(0, self.due - time.monotonic()))
 
 
 def main() -> None:
@@ -58,7 +33,7 @@ def main() -> None:
         scratch() as workspace,
         served_cluster(workspace, "east") as east,
         served_cluster(workspace, "west", "--allow-jobs") as west,
-        throttled(east.url, options.rate) as slow_east,
+        link(east.url, Throttle(options.rate)) as slow_east,
     ):
         load_events(east, TABLE, options.megabytes * MB)
         expected = table_digest(east, TABLE)

@@ -32,7 +32,7 @@ type Decryptor = cbc::Decryptor<aes::Aes256>;
 /// A password. It has no `Debug`.
 #[derive(Clone)]
 pub struct Cipher {
-    password: Arc<[u8]>,
+    pub(crate) password: Arc<[u8]>,
     key_id: String,
 }
 

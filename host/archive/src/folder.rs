@@ -1,14 +1,15 @@
 //! One node's place in an archive: its manifests and small records.
 
 use bytes::Bytes;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use ytferry_engine::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+use ytferry_engine::remote::{Kit, Secret};
+use ytferry_engine::{Context, Error, Result, Retry};
 
 use crate::cipher::Envelope;
 use crate::history::PastVersion;
 use crate::manifest::unsupported_format;
-use crate::store::{Condition, Location, Object, Outcome, Version, join};
+use crate::store::{Condition, Location, Object, Outcome, PackedLocation, Version, join};
 use crate::{Cipher, Contents, EXTENSION_VERSION, Extension, Layout, Manifest};
 
 #[derive(Clone)]
@@ -17,6 +18,20 @@ pub struct Folder {
     pub cipher: Option<Cipher>,
     /// How manifests spell `location`: from the bucket, or from a local archive's own directory.
     recorded_key: String,
+}
+
+/// A [`Folder`] on its way to a job, with its password if it has one.
+#[derive(Serialize, Deserialize)]
+pub struct PackedFolder(PackedLocation, Option<Secret>);
+
+impl PackedFolder {
+    pub async fn unpack(self, kit: &Kit, retry: &Retry) -> Result<Folder> {
+        let cipher = match self.1 {
+            Some(password) => Some(kit.once(&password, async { Cipher::new(&kit.reveal(password)?) }).await?),
+            None => None,
+        };
+        Ok(Folder::new(self.0.unpack(kit, retry).await?, cipher))
+    }
 }
 
 /// A manifest as it was found.
@@ -46,6 +61,11 @@ impl Folder {
     pub fn new(location: Location, cipher: Option<Cipher>) -> Self {
         let recorded_key = if location.key.starts_with('/') { String::new() } else { location.key.clone() };
         Self { location, cipher, recorded_key }
+    }
+
+    pub async fn pack(&self, kit: &Kit) -> Result<PackedFolder> {
+        let password = self.cipher.as_ref().map(|cipher| kit.pack_secret(&cipher.password));
+        Ok(PackedFolder(self.location.pack(kit).await?, password))
     }
 
     /// `key` is encoded, and may have several steps or none.

@@ -20,7 +20,7 @@ mod table_format;
 pub use catalog::{Catalog, Contents};
 pub use cipher::Cipher;
 pub use fingerprint::{Identity, Settings, canonical, sha256};
-pub use folder::{Archived, Folder};
+pub use folder::{Archived, Folder, PackedFolder};
 pub use frames::unpack;
 pub use manifest::{Encryption, Extension, Kind, Manifest, ObjectRef, Origin, Part};
 pub use names::{Generation, Layout};

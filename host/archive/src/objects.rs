@@ -53,6 +53,17 @@ fn verified(content: ByteStream, size: u64, sha256: String) -> ByteStream {
 impl Folder {
     /// Makes one attempt to store a new object. An object that is already there is never replaced.
     pub async fn write_object(&self, name: &str, content: ByteStream) -> Result<ObjectRef> {
+        let (object, is_same) = self.offer_object(name, content).await?;
+        if is_same { Ok(object) } else { Err(self.taken(name)) }
+    }
+
+    /// The error for an object that holds something else than was to be written.
+    pub fn taken(&self, name: &str) -> Error {
+        Error::failed(format!("another export wrote {}", self.location.join(name).url()))
+    }
+
+    /// Stores `content` unless the name is taken. Gives the object that is there now, and whether it holds `content`.
+    pub async fn offer_object(&self, name: &str, content: ByteStream) -> Result<(ObjectRef, bool)> {
         let (place, plain, stored) = (self.location.join(name), Tally::default(), Tally::default());
         let content = match &self.cipher {
             Some(cipher) => cipher.encrypt(plain.watch(content)).await?,
@@ -61,7 +72,7 @@ impl Folder {
         let outcome = place.store.upload(&place.key, stored.watch(content), Condition::Absent).await?;
         let written = self.describe(name, &stored, &plain);
         if outcome == Outcome::Written {
-            return Ok(written);
+            return Ok((written, true));
         }
         // An attempt whose answer was lost has stored the same content, though perhaps under another salt.
         let (plain, stored) = (Tally::default(), Tally::default());
@@ -70,9 +81,9 @@ impl Folder {
             present = plain.watch(cipher.decrypt(present).await?);
         }
         present.try_for_each(|_| async { Ok(()) }).await?;
-        Some(self.describe(name, &stored, &plain))
-            .filter(|present| present.content_sha256() == written.content_sha256())
-            .ok_or_else(|| Error::failed(format!("another export wrote {}", place.url())))
+        let present = self.describe(name, &stored, &plain);
+        let is_same = present.content_sha256() == written.content_sha256();
+        Ok((present, is_same))
     }
 
     fn describe(&self, name: &str, stored: &Tally, plain: &Tally) -> ObjectRef {

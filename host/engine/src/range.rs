@@ -123,10 +123,14 @@ pub trait Sink: Send + Sync {
     /// unless it is the only one.
     async fn write(&self, index: u64, payload: Payload) -> Result<()>;
 
-    /// How a job can store a range, as a [`RangeWriter`](crate::remote::RangeWriter). The sink then learns of it
-    /// through [`Sink::finished`] alone.
+    /// How a job can store a range, as a [`RangeWriter`](crate::remote::RangeWriter).
     async fn recipe(&self, _index: u64, _kit: &Kit) -> Result<Recipe> {
         Err(out_of_reach("this kind of destination"))
+    }
+
+    /// The ranges of `window` that are stored now. This is all that the sink learns of what jobs have written.
+    async fn stored_by_jobs(&self, window: Range<u64>) -> Result<HashSet<u64>> {
+        self.finished(window).await
     }
 
     /// Called when every range of `window` is stored, for each window in order. Jobs may be storing later ones.

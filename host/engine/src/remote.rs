@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::FutureExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -176,15 +177,19 @@ impl Kit {
     }
 
     /// Runs `make` once for each `key`, so that the ranges of a job share connections and compiled plugins.
-    pub async fn once<T: Clone + Send + Sync + 'static>(
-        &self,
-        key: &(impl Serialize + Sync),
-        make: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
+    pub fn once<'a, T: Clone + Send + Sync + 'static>(
+        &'a self,
+        key: &'a (impl Serialize + Sync),
+        make: impl Future<Output = Result<T>> + Send + 'a,
+    ) -> impl Future<Output = Result<T>> + Send + 'a {
+        // Such futures are large and nest, and each level would hold its own copies on the stack.
+        let make = make.boxed();
+        async move {
         let key = Node::list([std::any::type_name::<T>().into(), yson::to_node(key)?]).to_bytes(yson::Format::Binary);
         let cell = lock(&self.made).entry(key).or_default().clone();
         let made = cell.get_or_try_init(|| async { make.await.map(|made| Arc::new(made) as _) }).await?;
         made.downcast_ref().cloned().ok_or_else(|| Error::failed("two types share a name"))
+        }
     }
 }
 

@@ -126,7 +126,7 @@ pub async fn move_range<F: Future<Output = Result<()>>>(
 
 /// A job's word is not enough: the sink has to find the ranges itself.
 async fn confirm_stored(sink: &dyn Sink, mut window: Range<u64>) -> Result<()> {
-    let stored = sink.finished(window.clone()).await?;
+    let stored = sink.stored_by_jobs(window.clone()).await?;
     match window.find(|index| !stored.contains(index)) {
         Some(index) => Err(Error::failed(format!("a job reported range {index} as stored, but it is not there"))),
         None => Ok(()),

@@ -76,18 +76,21 @@ async fn failure(client: &Client, id: &str, operation: &Map) -> Error {
     let report = operation.get("result").and_then(|result| result.get("error"));
     let mut error = report.map_or_else(|| Error::failed("it gave no reason"), error_from_report);
     // Jobs are forgotten soon after the end, which must not hide the error that is at hand.
-    for job in client.list_jobs(id, "failed", JOB_ERRORS_SHOWN).await.unwrap_or_default() {
+    let failed = client.list_jobs(id, "failed", JOB_ERRORS_SHOWN).await.unwrap_or_default();
+    for job in &failed {
         let Some(cause) = job.get("error").map(error_from_report) else { continue };
         if !error.message.contains(&cause.message) {
             let address = job.get("address").and_then(Node::as_str).unwrap_or("a node");
             error.message += &format!("; a job on {address}: {cause}");
         }
+    }
+    if let Some(job) = failed.first() {
         let stderr = client.job_stderr(id, job.get("id").and_then(Node::as_str).unwrap_or_default()).await;
         let stderr = String::from_utf8_lossy(&stderr.unwrap_or_default()).into_owned();
-        let lines: Vec<_> = stderr.lines().map(str::trim).collect();
+        let lines: Vec<_> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last_words = lines[lines.len().saturating_sub(STDERR_LINES_SHOWN)..].join(" / ");
         if !error.message.contains(&last_words) {
-            error.message += &format!("; its stderr ends: {}", last_words.replace(char::is_control, " "));
+            error.message += &format!("; a job's stderr ends: {}", last_words.replace(char::is_control, " "));
         }
     }
     // The scheduler has made its own retries.

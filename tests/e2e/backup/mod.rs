@@ -9,15 +9,15 @@ mod ytclone_archives;
 use crate::remote_copy::{SCHEMA, awkward_rows};
 use crate::support::{Cluster, Invocation, S3, Scratch};
 
-const PASSWORD: &str = "public-test-password-not-a-secret-0123456789";
-const ENCRYPTED: &str = "encryption={password={env=YTCLONE_ENCRYPTION_PASSWORD}}";
-const SMALL_PARTS: &str = "range_size=4000";
+pub const PASSWORD: &str = "public-test-password-not-a-secret-0123456789";
+pub const ENCRYPTED: &str = "encryption={password={env=YTCLONE_ENCRYPTION_PASSWORD}}";
+pub const SMALL_PARTS: &str = "range_size=4000";
 
 /// A cluster with a small tree at `//home/a`, and an empty bucket.
-struct Site {
-    cluster: Cluster,
-    s3: S3,
-    scratch: Scratch,
+pub struct Site {
+    pub cluster: Cluster,
+    pub s3: S3,
+    pub scratch: Scratch,
 }
 
 impl Site {
@@ -25,7 +25,7 @@ impl Site {
         Self::on(Cluster::new())
     }
 
-    fn on(cluster: Cluster) -> Self {
+    pub fn on(cluster: Cluster) -> Self {
         cluster.create("map_node", "//home/a", "note=1u");
         let attributes = format!("schema={SCHEMA}; compression_codec=zstd_6; optimize_for=scan; note=<a=1>\"\\xff\"");
         cluster.create_table("//home/a/t", &attributes, &awkward_rows(0..200));
@@ -45,7 +45,7 @@ impl Site {
         self.with_servers(self.scratch.ytferry(&words.split(' ').collect::<Vec<_>>()))
     }
 
-    fn spec(&self, keys: &str) -> Invocation {
+    pub fn spec(&self, keys: &str) -> Invocation {
         self.with_servers(self.scratch.spec(keys))
     }
 
@@ -59,7 +59,7 @@ impl Site {
         self.restore_from("s3://bucket/p/home/a", "//home/b", keys)
     }
 
-    fn restore_from(&self, url: &str, path: &str, keys: &str) -> Invocation {
+    pub fn restore_from(&self, url: &str, path: &str, keys: &str) -> Invocation {
         self.spec(&format!("type=s3_restore; input_url={url:?}; output_path={path:?}; {keys}"))
     }
 
@@ -69,7 +69,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn assert_same(&self, original: &str, copy: &str) {
+    pub fn assert_same(&self, original: &str, copy: &str) {
         let cluster = &self.cluster;
         for name in ["type", "note", "schema", "schema_mode", "sorted_by", "compression_codec", "optimize_for", "value"]
         {

@@ -1,7 +1,4 @@
-use ytferry_model::map;
-use ytferry_yt::Command;
-
-use super::{assert_same_figures, copy, executor, jobs, operations, pair, text, write_stand_in};
+use super::{abort_running_jobs, assert_same_figures, copy, executor, jobs, operations, pair, text, write_stand_in};
 use crate::remote_copy::{Pair, awkward_rows};
 use crate::support::{Cluster, Gate, Invocation, rows, wait_until};
 
@@ -30,9 +27,7 @@ fn killed_jobs_are_replaced_and_change_nothing() {
     let running = run(&executor(3, "")).start();
     wait_for_three_ranges(&pair.west, &gate);
     gate.open();
-    for job in jobs(&pair.west, "running") {
-        pair.west.wait(pair.west.client.call(Command::mutation("abort_job", map! { "job_id" => text(&job, "id") })));
-    }
+    abort_running_jobs(&pair.west);
     assert_same_figures(&running.wait().exited(0).report, &local);
     pair.assert_copied("//home/t", "//home/t");
     assert_eq!((jobs(&pair.west, "aborted").len(), jobs(&pair.west, "completed").len()), (3, 3));

@@ -1,3 +1,4 @@
+mod backup;
 mod failures;
 mod limits;
 mod loads;
@@ -5,6 +6,7 @@ mod remote_copy;
 mod secrets;
 
 use ytferry_embedded::{Options, Tokens};
+use ytferry_model::map;
 use ytferry_model::yson::{Map, Node};
 use ytferry_yt::Command;
 
@@ -55,6 +57,12 @@ fn operations(cluster: &Cluster) -> Vec<Node> {
 /// Of the latest operation.
 fn jobs(cluster: &Cluster, state: &str) -> Vec<Node> {
     cluster.wait(cluster.client.list_jobs(text(&operations(cluster)[0], "id"), state, 1000))
+}
+
+fn abort_running_jobs(cluster: &Cluster) {
+    for job in jobs(cluster, "running") {
+        cluster.wait(cluster.client.call(Command::mutation("abort_job", map! { "job_id" => text(&job, "id") })));
+    }
 }
 
 #[track_caller]

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 pub use gate::Gate;
-pub use s3::S3;
+pub use s3::{S3, SECRET_KEY};
 use ytferry_model::yson::{self, Node};
 
 pub fn node(text: &str) -> Node {

@@ -6,6 +6,7 @@
 mod local;
 mod multipart;
 mod patient_body;
+mod portable;
 mod s3;
 mod s3_client;
 mod url;
@@ -17,8 +18,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use ytferry_engine::remote::{Kit, out_of_reach};
 use ytferry_engine::{Error, Result};
 
+pub use self::portable::{PackedLocation, PackedStore};
 pub use self::s3_client::S3Options;
 pub use self::url::StoreUrl;
 
@@ -108,6 +111,11 @@ pub trait Store: Send + Sync {
 
     /// Frees the uploads that a killed process had begun below `directory/`, to keys that contain `mark`.
     async fn discard_uploads(&self, directory: &str, mark: &str) -> Result<()>;
+
+    /// How a job can open this store, in order to get at `key`.
+    async fn pack(&self, key: &str, _kit: &Kit) -> Result<PackedStore> {
+        Err(out_of_reach(format_args!("{}, which is on this machine", self.url(key))))
+    }
 }
 
 /// An object, or a directory of objects.

@@ -11,9 +11,11 @@ use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use ytferry_engine::remote::Kit;
 use ytferry_engine::{Context, Error, Fault, Result, Retry};
 
-use super::s3_client::{explain, status};
+use super::portable::{PackedStore, Packer};
+use super::s3_client::{Access, explain, status};
 use super::{ByteStream, Condition, Entry, Object, Outcome, S3Options, Store, Version};
 use super::{collect, join, missing, multipart, patient_body};
 
@@ -24,6 +26,7 @@ pub(super) struct S3 {
     pub retry: Retry,
     pub piece_bytes: usize,
     reached: Arc<AtomicBool>,
+    packer: Arc<Packer>,
 }
 
 impl Condition {
@@ -38,9 +41,11 @@ impl Condition {
 }
 
 impl S3 {
-    pub async fn connect(bucket: &str, options: &S3Options, retry: Retry) -> Result<Self> {
-        let (piece_bytes, client) = (options.piece_bytes()?, options.client(retry.idle_timeout).await?);
-        Ok(Self { client, bucket: bucket.to_owned(), retry, piece_bytes, reached: Arc::default() })
+    pub async fn connect(bucket: &str, options: &S3Options, access: Access, retry: Retry) -> Result<Self> {
+        let (piece_bytes, (client, provider)) =
+            (options.piece_bytes()?, Box::pin(options.client(&access, retry.idle_timeout)).await?);
+        let packer = Packer::new(provider, access).into();
+        Ok(Self { client, bucket: bucket.to_owned(), retry, piece_bytes, reached: Arc::default(), packer })
     }
 
     pub fn checked<T, E>(&self, key: &str, answer: Result<T, SdkError<E, HttpResponse>>) -> Result<T>
@@ -184,5 +189,9 @@ impl Store for S3 {
 
     async fn discard_uploads(&self, directory: &str, mark: &str) -> Result<()> {
         multipart::discard(self, directory, |key, _| key.contains(mark)).await
+    }
+
+    async fn pack(&self, _key: &str, kit: &Kit) -> Result<PackedStore> {
+        self.packer.pack(self, kit).await
     }
 }

@@ -1,5 +1,6 @@
 //! Setting up the AWS SDK, and reading its errors.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use aws_config::environment::EnvironmentVariableRegionProvider;
@@ -9,8 +10,8 @@ use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::config::{
-    BehaviorVersion, Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation, SharedHttpClient,
-    StalledStreamProtectionConfig,
+    BehaviorVersion, Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation,
+    SharedCredentialsProvider, SharedHttpClient, StalledStreamProtectionConfig,
 };
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_http_client::tls::{self, TlsContext, TrustStore, rustls_provider::CryptoMode};
@@ -19,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use ytferry_engine::{Context, Error, Fault, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const CREDENTIALS_HINT: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for this store";
+pub(super) const CREDENTIALS_HINT: &str =
+    "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for this store";
 
 /// The `s3` entry of a spec. Credentials come from the standard AWS chain.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +43,19 @@ impl std::fmt::Debug for S3Options {
     }
 }
 
+/// What a job is given in place of the launcher's environment.
+pub(super) struct Access {
+    /// `None` leaves them to the endpoint and the AWS chain.
+    pub credentials: Option<Credentials>,
+    pub ca_bundle: Option<PathBuf>,
+}
+
+impl Access {
+    pub fn of_this_machine() -> Self {
+        Self { credentials: None, ca_bundle: variable("AWS_CA_BUNDLE").map(PathBuf::from) }
+    }
+}
+
 impl S3Options {
     pub(super) fn piece_bytes(&self) -> Result<usize> {
         match self.piece_size_mib.unwrap_or(8) {
@@ -49,7 +64,11 @@ impl S3Options {
         }
     }
 
-    pub(super) async fn client(&self, idle_timeout: Duration) -> Result<aws_sdk_s3::Client> {
+    pub(super) async fn client(
+        &self,
+        access: &Access,
+        idle_timeout: Duration,
+    ) -> Result<(aws_sdk_s3::Client, Option<SharedCredentialsProvider>)> {
         let region = RegionProviderChain::first_try(self.region.clone().map(Region::new))
             .or_else(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new())
@@ -57,13 +76,13 @@ impl S3Options {
         let timeouts =
             TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(idle_timeout);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
-            .http_client(http_client()?)
+            .http_client(http_client(access.ca_bundle.as_deref())?)
             .region(region)
             .timeout_config(timeouts.build());
         if let Some(endpoint) = self.endpoint.clone().or_else(|| variable("S3_ENDPOINT")) {
             let (endpoint, credentials) = split_endpoint(&endpoint)?;
             loader = loader.endpoint_url(endpoint);
-            if let Some(credentials) = credentials {
+            if let Some(credentials) = credentials.or(access.credentials.clone()) {
                 loader = loader.credentials_provider(credentials);
             }
         }
@@ -76,7 +95,7 @@ impl S3Options {
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .retry_config(RetryConfig::disabled());
-        Ok(aws_sdk_s3::Client::from_conf(config.build()))
+        Ok((aws_sdk_s3::Client::from_conf(config.build()), shared.credentials_provider()))
     }
 }
 
@@ -84,10 +103,10 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-fn http_client() -> Result<SharedHttpClient> {
+fn http_client(ca_bundle: Option<&Path>) -> Result<SharedHttpClient> {
     let mut trusted = TrustStore::default();
-    if let Some(file) = variable("AWS_CA_BUNDLE") {
-        trusted.add_pem_certificate(std::fs::read(&file).context(format!("AWS_CA_BUNDLE {file}"))?);
+    if let Some(file) = ca_bundle {
+        trusted.add_pem_certificate(std::fs::read(file).context(format!("AWS_CA_BUNDLE {}", file.display()))?);
     }
     let context = TlsContext::builder().with_trust_store(trusted).build().map_err(Error::failed)?;
     let provider = tls::Provider::Rustls(CryptoMode::Ring);

@@ -6,6 +6,7 @@ use ytferry_engine::{Error, Result, Retry};
 
 use super::local::Local;
 use super::s3::S3;
+use super::s3_client::Access;
 use super::{Location, S3Options};
 
 /// `s3://bucket/key`, `file://path` or a plain path. Nothing in it is percent-decoded.
@@ -50,9 +51,10 @@ impl StoreUrl {
     /// Sends no request yet.
     pub async fn open(&self, options: &S3Options, retry: &Retry) -> Result<Location> {
         match self {
-            Self::S3 { bucket, key } => {
-                Ok(Location { store: Arc::new(S3::connect(bucket, options, retry.clone()).await?), key: key.clone() })
-            }
+            Self::S3 { bucket, key } => Ok(Location {
+                store: Arc::new(S3::connect(bucket, options, Access::of_this_machine(), retry.clone()).await?),
+                key: key.clone(),
+            }),
             Self::Local(path) => {
                 let key = path.to_str().ok_or_else(|| Error::spec(format!("the path {self} is not UTF-8")))?;
                 Ok(Location { store: Arc::new(Local), key: key.to_owned() })

@@ -123,7 +123,7 @@ impl CloneTree {
         let (spec, run) = (Spec::new(self.keys()?, "command line".to_owned(), PathBuf::new())?, OnceLock::new());
         let work = async |job: &Job, operation: &Operation| {
             tokio::select! {
-                outcome = operation.run(job) => outcome,
+                outcome = job.execute(operation) => outcome,
                 never = self.keep_printing(run.get_or_init(|| job.run.clone())) => match never {},
             }
         };

@@ -5,18 +5,17 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
-use ytferry_archive::store::ByteStream;
 use ytferry_archive::{
     Archived, Contents, EXTENSION_VERSION, Extension, Folder, Generation, Kind, Manifest, ObjectRef, Part,
 };
-use ytferry_engine::{Count, Error, Extent, Frame, Payload, Result, Retry, Sink, block};
+use ytferry_engine::remote::{Kit, Recipe};
+use ytferry_engine::{Error, Extent, Payload, Result, Retry, Sink};
 use ytferry_yt::Transaction;
 
-/// Beside an upload's pieces: the HTTP client's buffers, and what the allocator keeps of freed ones.
-const STREAM_OVERHEAD: u64 = 16 << 20;
+use super::PartWriter;
+use super::part::{PartPlan, Receipt, stored_form, stream_memory};
+
 const RECEIPTS_AT_ONCE: usize = 16;
 
 /// A node as an export found it in the archive, and what is to become of that.
@@ -62,16 +61,6 @@ impl Replacement {
     }
 }
 
-/// Says that an object is complete, and what it holds.
-#[derive(Clone, Serialize, Deserialize)]
-struct Receipt {
-    version: u32,
-    object: ObjectRef,
-    /// The range of the source that was read, and the rows or bytes that came of it.
-    span: Option<Range<u64>>,
-    count: u64,
-}
-
 pub struct GenerationSink {
     pub replacement: Replacement,
     /// Without its objects. The key of its attributes gives the layout.
@@ -88,6 +77,8 @@ pub struct GenerationSink {
     pub writer: Arc<Transaction>,
     pub retry: Retry,
     pub receipts: Receipts,
+    /// Whether jobs write the parts.
+    pub in_jobs: bool,
 }
 
 /// By range. The attributes come after the last one.
@@ -103,9 +94,9 @@ impl GenerationSink {
         self.extents.len() as u64
     }
 
-    /// A single part is not worth resuming.
+    /// A single part that this process writes is not worth resuming.
     fn is_resumable(&self) -> bool {
-        self.ranges() > 1
+        self.ranges() > 1 || self.in_jobs
     }
 
     fn span(&self, index: u64) -> Option<Range<u64>> {
@@ -121,13 +112,32 @@ impl GenerationSink {
         let Replacement { folder, contents, .. } = &self.replacement;
         let (name, receipt_name) = (self.name(index), self.draft.generation.receipt(index));
         let Some(size) = contents.objects.get(&name) else { return Ok(None) };
-        let receipt = folder.record::<Receipt>(&receipt_name).await?.filter(|receipt| {
-            receipt.version == EXTENSION_VERSION && receipt.object.size == *size && receipt.span == self.span(index)
+        match self.accept(index, *size).await? {
+            None => folder.delete(vec![receipt_name, name]).await.map(|()| None),
+            accepted => Ok(accepted),
+        }
+    }
+
+    /// Takes the receipt of a stored object of `size` bytes, if it agrees with that and with this run's plan.
+    async fn accept(&self, index: u64, size: u64) -> Result<Option<u64>> {
+        let folder = &self.replacement.folder;
+        let receipt = folder.record::<Receipt>(&self.draft.generation.receipt(index)).await?.filter(|receipt| {
+            receipt.version == EXTENSION_VERSION && receipt.object.size == size && receipt.span == self.span(index)
         });
-        let Some(mut receipt) = receipt else { return folder.delete(vec![receipt_name, name]).await.map(|()| None) };
-        receipt.object.key = folder.recorded_key(&name);
+        let Some(mut receipt) = receipt else { return Ok(None) };
+        receipt.object.key = folder.recorded_key(&self.name(index));
         self.receipts().insert(index, receipt);
         Ok(Some(index))
+    }
+
+    /// Finds what a job has written since the archive was listed.
+    async fn look_up(&self, index: u64) -> Result<Option<u64>> {
+        if self.receipts().contains_key(&index) {
+            return Ok(Some(index));
+        }
+        let place = self.replacement.folder.location.join(&self.name(index));
+        let Some(entry) = place.store.stat(&place.key).await? else { return Ok(None) };
+        self.accept(index, entry.size).await
     }
 
     async fn record(&self, index: u64, object: ObjectRef, count: u64) -> Result<()> {
@@ -170,37 +180,37 @@ impl GenerationSink {
     }
 }
 
-/// The payload's frames, ending with an error if they cannot hold what it counts.
-fn stored_form(payload: Payload, kind: Kind, compression_level: i32) -> ByteStream {
-    let next = move |(mut blocks, count, decoded): (BoxStream<'static, Result<Vec<Frame>>>, Count, u64)| async move {
-        if let Some(frames) = blocks.try_next().await? {
-            let decoded = decoded + frames.iter().map(|frame| frame.decoded_len as u64).sum::<u64>();
-            return Ok(Some((stream::iter(frames).map(|frame| Ok(frame.bytes)), (blocks, count, decoded))));
-        }
-        match (kind, count.settled()?) {
-            (Kind::Table, rows) if decoded < rows => {
-                Err(Error::failed(format!("the proxy sent {decoded} bytes for {rows} rows")))
-            }
-            (Kind::File, bytes) if decoded != bytes => {
-                Err(Error::failed(format!("the proxy sent {decoded} bytes instead of {bytes}")))
-            }
-            _ => Ok(None),
-        }
-    };
-    stream::try_unfold((block::compressed(payload.blocks, compression_level), payload.count, 0), next)
-        .try_flatten()
-        .boxed()
+async fn found<F>(window: Range<u64>, look: impl Fn(u64) -> F) -> Result<HashSet<u64>>
+where
+    F: Future<Output = Result<Option<u64>>>,
+{
+    let looks = stream::iter(window).map(look).buffer_unordered(RECEIPTS_AT_ONCE);
+    looks.try_filter_map(|index| async move { Ok(index) }).try_collect().await
 }
 
 #[async_trait]
 impl Sink for GenerationSink {
     fn stream_memory(&self) -> u64 {
-        self.replacement.folder.location.store.upload_memory() + STREAM_OVERHEAD
+        stream_memory(&self.replacement.folder)
     }
 
     async fn finished(&self, window: Range<u64>) -> Result<HashSet<u64>> {
-        let adopted = stream::iter(window).map(|index| self.adopt(index)).buffer_unordered(RECEIPTS_AT_ONCE);
-        adopted.try_filter_map(|index| async move { Ok(index) }).try_collect().await
+        found(window, |index| self.adopt(index)).await
+    }
+
+    async fn stored_by_jobs(&self, window: Range<u64>) -> Result<HashSet<u64>> {
+        found(window, |index| self.look_up(index)).await
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let plan = PartPlan {
+            name: self.name(index),
+            receipt_name: self.draft.generation.receipt(index),
+            span: self.span(index),
+            kind: self.draft.kind,
+            compression_level: self.compression_level,
+        };
+        Recipe::new(PartWriter::RECIPE, index, &(self.replacement.folder.pack(kit).await?, plan))
     }
 
     async fn write(&self, index: u64, payload: Payload) -> Result<()> {

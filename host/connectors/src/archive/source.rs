@@ -1,5 +1,6 @@
 use async_trait::async_trait;
-use ytferry_archive::{Folder, Kind, Manifest, Part, unpack};
+use ytferry_archive::{Folder, Kind, Manifest, PackedFolder, Part, unpack};
+use ytferry_engine::remote::{Kit, Recipe};
 use ytferry_engine::{Context, Count, Error, Extent, Payload, Result, Retry, Source, Unit, block};
 use ytferry_model::yson::{self, Node};
 
@@ -62,8 +63,61 @@ impl Source for ArchiveSource {
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {
-        let part = self.part(index);
-        let stored = self.folder.read_object(&self.manifest.part_name(index), &part.object).await?;
-        Ok(Payload { blocks: unpack(stored), count: Count::known(part.stop - part.start) })
+        read_part(&self.folder, &self.manifest.part_name(index), self.part(index)).await
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let (name, folder) = (self.manifest.part_name(index), self.folder.pack(kit).await?);
+        Recipe::new(PartSource::RECIPE, 0, &(folder, name, self.part(index), self.unit(), self.extent(index)))
+    }
+}
+
+async fn read_part(folder: &Folder, name: &str, part: &Part) -> Result<Payload> {
+    let stored = folder.read_object(name, &part.object).await?;
+    Ok(Payload { blocks: unpack(stored), count: Count::known(part.stop - part.start) })
+}
+
+/// One part of an [`ArchiveSource`], as a job reads it without the manifest.
+pub struct PartSource {
+    folder: Folder,
+    name: String,
+    part: Part,
+    unit: Unit,
+    extent: Extent,
+}
+
+impl PartSource {
+    pub const RECIPE: &str = "archived part";
+
+    pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
+        let (folder, name, part, unit, extent): (PackedFolder, _, _, _, _) = recipe.fields()?;
+        Ok(Self { folder: folder.unpack(kit, retry).await?, name, part, unit, extent })
+    }
+}
+
+#[async_trait]
+impl Source for PartSource {
+    fn name(&self) -> String {
+        self.folder.location.url()
+    }
+
+    fn unit(&self) -> Unit {
+        self.unit
+    }
+
+    fn range_count(&self) -> u64 {
+        1
+    }
+
+    fn extent(&self, _index: u64) -> Extent {
+        self.extent.clone()
+    }
+
+    fn stream_memory(&self) -> u64 {
+        STREAM_MEMORY
+    }
+
+    async fn read(&self, _index: u64) -> Result<Payload> {
+        read_part(&self.folder, &self.name, &self.part).await
     }
 }

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
-use ytferry_archive::store::{ByteStream, Entry, Location};
-use ytferry_engine::{Context, Error, Result};
+use ytferry_archive::store::{ByteStream, Entry, Location, PackedLocation};
+use ytferry_engine::remote::{Kit, out_of_reach};
+use ytferry_engine::{Context, Error, Result, Retry};
 
 use super::{Compression, Text, followed_by, peek, read_ahead};
 
@@ -40,7 +42,35 @@ pub struct InputFile {
     pub sha256: Option<String>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(super) struct PackedFile {
+    location: PackedLocation,
+    relative: String,
+    size: u64,
+    modified: i64,
+    tag: String,
+    compression: Option<Compression>,
+    sha256: Option<String>,
+}
+
+impl PackedFile {
+    pub async fn unpack(self, kit: &Kit, retry: &Retry) -> Result<InputFile> {
+        let Self { location, relative, size, modified, tag, compression, sha256 } = self;
+        let location = location.unpack(kit, retry).await?;
+        let entry = Entry { key: location.key.clone(), size, modified, tag };
+        Ok(InputFile { compression, sha256, ..InputFile::stored(&location, entry, relative) })
+    }
+}
+
 impl InputFile {
+    pub(super) async fn pack(&self, kit: &Kit) -> Result<PackedFile> {
+        let Content::Stored(location, tag) = &self.content else {
+            return Err(out_of_reach(format_args!("{}, which has to be read through this machine", self.name)));
+        };
+        let Self { relative, size, modified, compression, sha256, .. } = self.clone();
+        Ok(PackedFile { location: location.pack(kit).await?, relative, size, modified, tag: tag.clone(), compression, sha256 })
+    }
+
     /// `entry` is one of the store of `location`.
     pub fn stored(location: &Location, entry: Entry, relative: String) -> Self {
         let Entry { key, size, modified, tag } = entry;

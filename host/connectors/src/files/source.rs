@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use ytferry_engine::pipeline::Coding;
+use ytferry_engine::remote::{Kit, Recipe};
 use ytferry_engine::{Block, Context, Count, Extent, Payload, Result, Retry, Source, Unit};
 use ytferry_model::batch::{Head, Input, Part, Split};
+use ytferry_model::yson::Node;
 
+use super::input::PackedFile;
 use super::offsets::Offsets;
 use super::{Compression, InputFile, Text, peek};
 
@@ -88,18 +92,46 @@ struct Piece {
 /// The bytes of files as their codec is to see them, in order. A file is several ranges if the codec can cut it.
 pub struct FileSource {
     name: String,
-    reading: Reading,
+    random_access: bool,
+    text: Text,
+    retry: Retry,
     pieces: Vec<Piece>,
 }
 
+/// A [`FileSource`] of one range.
+#[derive(Serialize, Deserialize)]
+struct Packed {
+    random_access: bool,
+    encoding: Option<String>,
+    file: PackedFile,
+    is_first: bool,
+    skipped: u64,
+    split: Option<(u64, u64, Node)>,
+}
+
 impl FileSource {
+    pub const RECIPE: &str = "piece of a file";
+
+    pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
+        let Packed { random_access, encoding, file, is_first, skipped, split } = recipe.fields()?;
+        let text = encoding.map_or(Ok(Text::Binary), |name| Text::named(&name))?;
+        let split = split.map(|(start, end, context)| Split {
+            start,
+            end,
+            context: context.as_bytes().unwrap_or_default().into(),
+        });
+        let piece = Piece { file: file.unpack(kit, retry).await?.into(), is_first, skipped, split };
+        Ok(Self { name: piece.file.name().to_owned(), random_access, text, retry: retry.clone(), pieces: vec![piece] })
+    }
+
     pub async fn new(name: String, files: Vec<InputFile>, reading: Reading, range_bytes: u64) -> Result<Self> {
         let cut = |file: InputFile| {
             let (reading, name) = (reading.clone(), file.name().to_owned());
             async move { reading.cut(file, range_bytes).await.context(name) }
         };
         let pieces = stream::iter(files).map(cut).buffered(FILES_CUT_AT_ONCE).try_concat().await?;
-        Ok(Self { name, reading, pieces })
+        let Reading { random_access, text, retry, .. } = reading;
+        Ok(Self { name, random_access, text, retry, pieces })
     }
 
     fn piece(&self, index: u64) -> &Piece {
@@ -137,30 +169,47 @@ impl Source for FileSource {
     fn extent(&self, index: u64) -> Extent {
         let Piece { file, split, .. } = self.piece(index);
         let saved = split.as_ref().map_or(file.size(), |split| split.end - split.start);
-        let expansion = if self.reading.random_access || file.looks_compressed() { EXPANSION } else { 1 };
+        let expansion = if self.random_access || file.looks_compressed() { EXPANSION } else { 1 };
         Extent { span: None, bytes: if file.is_stream() { STREAM_BYTES } else { saved * expansion } }
     }
 
     fn stream_memory(&self) -> u64 {
-        if self.reading.random_access { RANDOM_ACCESS_MEMORY } else { STREAM_MEMORY }
+        if self.random_access { RANDOM_ACCESS_MEMORY } else { STREAM_MEMORY }
     }
 
     fn part(&self, index: u64) -> Part {
         let Piece { file, split, .. } = self.piece(index);
-        let input = if self.reading.random_access { self.reading.offsets(file, 0) } else { Part::default().input };
+        let input = if self.random_access {
+            Arc::new(Offsets::new((**file).clone(), 0, self.retry.clone()))
+        } else {
+            Part::default().input
+        };
         Part { input, split: split.clone() }
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let Piece { file, is_first, skipped, split } = self.piece(index);
+        let packed = Packed {
+            random_access: self.random_access,
+            encoding: (self.text != Text::Binary).then(|| self.text.name().to_owned()),
+            file: file.pack(kit).await?,
+            is_first: *is_first,
+            skipped: *skipped,
+            split: split.clone().map(|split| (split.start, split.end, Node::bytes(split.context))),
+        };
+        Recipe::new(Self::RECIPE, 0, &packed)
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {
         let Piece { file, skipped, split, .. } = self.piece(index);
         let content = match split {
             // The decoder starts once this stream has ended.
-            _ if self.reading.random_access && file.sha256.is_some() => {
+            _ if self.random_access && file.sha256.is_some() => {
                 file.checked().await?.try_filter(|_| std::future::ready(false)).boxed()
             }
-            _ if self.reading.random_access => stream::empty().boxed(),
+            _ if self.random_access => stream::empty().boxed(),
             Some(split) => file.saved(split.start + skipped..split.end + skipped).await?,
-            None => file.plain(self.reading.text).await?,
+            None => file.plain(self.text).await?,
         };
         Ok(Payload { blocks: content.map_ok(Block::Plain).boxed(), count: Count::default() })
     }

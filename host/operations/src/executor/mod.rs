@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use spec::{ExecutorSpec, SCHEDULING_KEYS};
 pub use worker::run_job;
+use ytferry_archive::Folder;
 use ytferry_engine::Result;
 
 use self::launcher::Launcher;
@@ -35,5 +36,11 @@ impl Job {
             supervisor.finish().await;
         }
         outcome
+    }
+
+    /// Refuses, before anything is written, an archive that the executor's jobs could not open.
+    pub(crate) async fn check_reach(&self, archive: &Folder) -> Result<()> {
+        let Some(executor) = &self.run.executor else { return Ok(()) };
+        archive.pack(executor.kit()).await.map(drop)
     }
 }

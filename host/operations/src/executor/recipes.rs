@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use ytferry_connectors::archive::{PartSource, PartWriter};
 use ytferry_connectors::cypress::{NodeSource, StagedPart};
+use ytferry_connectors::files::FileSource;
 use ytferry_engine::pipeline::TRANSCODED_RECIPE;
 use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
 use ytferry_engine::{Error, Result, Run, Source};
@@ -21,16 +23,18 @@ impl Workshop<'_> {
         let (kit, retry) = (self.kit, &self.run.retry);
         Ok(match recipe.kind.as_str() {
             NodeSource::RECIPE => Arc::new(NodeSource::rebuild(recipe, kit, retry).await?),
+            PartSource::RECIPE => Arc::new(PartSource::rebuild(recipe, kit, retry).await?),
+            FileSource::RECIPE => Arc::new(FileSource::rebuild(recipe, kit, retry).await?),
             TRANSCODED_RECIPE => {
                 let (input, plan): (Recipe, Recipe) = recipe.fields()?;
                 let input = Box::pin(self.source(&input)).await?;
-                TablePlan::rebuild(&plan, kit, self.run).await?.wrap_in_job(input)
+                Box::pin(TablePlan::rebuild(&plan, kit, self.run)).await?.wrap_in_job(input)
             }
             Shaped::RECIPE => {
                 let (transcoded, shaping): (Recipe, _) = recipe.fields()?;
                 let (input, plan): (Recipe, Recipe) = transcoded.fields()?;
                 let (input, plan) =
-                    (Box::pin(self.source(&input)).await?, TablePlan::rebuild(&plan, kit, self.run).await?);
+                    (Box::pin(self.source(&input)).await?, Box::pin(TablePlan::rebuild(&plan, kit, self.run)).await?);
                 Arc::new(Shaped::rebuild(shaping, plan, input, self.run).await?)
             }
             _ => return Err(unknown(recipe)),
@@ -40,6 +44,7 @@ impl Workshop<'_> {
     pub async fn writer(&self, recipe: &Recipe) -> Result<Box<dyn RangeWriter>> {
         let (kit, retry) = (self.kit, &self.run.retry);
         Ok(match recipe.kind.as_str() {
+            PartWriter::RECIPE => Box::new(PartWriter::rebuild(recipe, kit, retry).await?),
             StagedPart::RECIPE => Box::new(StagedPart::rebuild(recipe, kit, retry).await?),
             _ => return Err(unknown(recipe)),
         })

@@ -44,6 +44,8 @@ struct Draft {
 
 type Outcome = Result<Visited<usize>>;
 
+/// A manifest lists every part, and is read whole.
+const MOST_PARTS: u64 = 100_000;
 const NOT_COUNTED: Outcome = Ok(Visited::Children(Vec::new()));
 
 #[async_trait]
@@ -279,6 +281,7 @@ impl Exporter {
             writer: writer.transaction.clone(),
             retry: job.run.retry.clone(),
             receipts: Default::default(),
+            in_jobs: job.run.executor.is_some() && source.is_some(),
         });
         if let Some(value) = value {
             let payload = || Payload { blocks: block::once(value.clone()), count: Count::known(value.len() as u64) };
@@ -295,6 +298,7 @@ impl Exporter {
         // Any cut is valid, so unless a size is asked for, a modest table still gets parts to move in parallel.
         let asked = job.range_bytes().or(spec.part_size.map(|size| size.0));
         let part_bytes = asked.unwrap_or_else(|| Cuts::default_range_bytes(snapshot.node.weight()));
+        let part_bytes = part_bytes.max(snapshot.node.weight() / MOST_PARTS);
         let mut source = NodeSource::open(snapshot, &Selection::default(), Some(part_bytes)).await?;
         Ok(match plan {
             Some(plan) => plan.wrap(Arc::new(source)),

@@ -96,7 +96,10 @@ impl<'a> NodeRestore<'a> {
         }
         if job.dry_run {
             let (url, size) = (self.source.name(), bytesize::ByteSize(self.source.manifest.data_size));
-            let (content, staged) = (format!("the {} {url} ({size})", self.kind), self.source.range_count() > 1);
+            let (content, staged) = (
+                format!("the {} {url} ({size})", self.kind),
+                job.run.executor.is_some() || self.source.range_count() > 1,
+            );
             job.plan_write(&destination, PlannedWrite { content, append: false, staged, attributes: &self.attributes })
                 .await?;
             return Ok(Visited::Children(Vec::new()));
