@@ -185,10 +185,11 @@ impl Kit {
         // Such futures are large and nest, and each level would hold its own copies on the stack.
         let make = make.boxed();
         async move {
-        let key = Node::list([std::any::type_name::<T>().into(), yson::to_node(key)?]).to_bytes(yson::Format::Binary);
-        let cell = lock(&self.made).entry(key).or_default().clone();
-        let made = cell.get_or_try_init(|| async { make.await.map(|made| Arc::new(made) as _) }).await?;
-        made.downcast_ref().cloned().ok_or_else(|| Error::failed("two types share a name"))
+            let key =
+                Node::list([std::any::type_name::<T>().into(), yson::to_node(key)?]).to_bytes(yson::Format::Binary);
+            let cell = lock(&self.made).entry(key).or_default().clone();
+            let made = cell.get_or_try_init(|| async { make.await.map(|made| Arc::new(made) as _) }).await?;
+            made.downcast_ref().cloned().ok_or_else(|| Error::failed("two types share a name"))
         }
     }
 }

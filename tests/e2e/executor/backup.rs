@@ -68,6 +68,18 @@ fn masked_encrypted_parts_survive_jobs_that_run_twice_and_no_secret_shows() {
     site.assert_same("//home/local/t", "//home/masked_out/t");
 }
 
+#[test]
+fn plain_files_go_out_and_back_by_jobs() {
+    let (site, twins) = (site(), executor(3, "operation_spec={testing={duplicate_jobs=%true}}"));
+    let paths = "input_paths=[\"//home/a/t\"]; output_url=\"s3://bucket/p\"";
+    let export = format!("type=s3_export; {paths}; layout=files; format=yson; file_size=4000; {twins}");
+    let report = site.spec(&export).env("YT_TOKEN", TOKEN).succeeds().report;
+    assert!(report["rows"] == 200 && site.s3.keys("part-").len() > 1, "{report}");
+    site.restore_from("s3://bucket/p/home/a/t", "//home/t", &twins).env("YT_TOKEN", TOKEN).succeeds();
+    assert_eq!(site.cluster.read_table("//home/t"), site.cluster.read_table("//home/a/t"));
+    assert_eq!(operations(&site.cluster).len(), 2);
+}
+
 /// Jobs stop before their fourth receipt, so some parts are stored without one.
 fn gated_export(site: &Site) -> (Gate, impl Fn() -> Invocation) {
     let gate = Gate::new(&site.s3.url(), "receipt-0", 3);

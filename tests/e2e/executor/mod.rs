@@ -1,6 +1,7 @@
 mod backup;
 mod failures;
 mod limits;
+mod load_sources;
 mod loads;
 mod remote_copy;
 mod secrets;

@@ -68,7 +68,15 @@ impl InputFile {
             return Err(out_of_reach(format_args!("{}, which has to be read through this machine", self.name)));
         };
         let Self { relative, size, modified, compression, sha256, .. } = self.clone();
-        Ok(PackedFile { location: location.pack(kit).await?, relative, size, modified, tag: tag.clone(), compression, sha256 })
+        Ok(PackedFile {
+            location: location.pack(kit).await?,
+            relative,
+            size,
+            modified,
+            tag: tag.clone(),
+            compression,
+            sha256,
+        })
     }
 
     /// `entry` is one of the store of `location`.

@@ -26,7 +26,7 @@ pub use input::InputFile;
 pub use listing::find;
 pub use manifest::{Manifest, StoredFile};
 pub use output::Output;
-pub use sink::FileSink;
+pub use sink::{FileSink, FileWriter};
 pub use source::{FileSource, Reading};
 pub use text::Text;
 

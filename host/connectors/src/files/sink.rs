@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use ytferry_archive::store::{Condition, Location, Outcome};
-use ytferry_engine::{Error, Payload, Result, Sink, block};
+use ytferry_archive::store::{ByteStream, Condition, Location, Outcome, PackedLocation};
+use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
+use ytferry_engine::{Error, Payload, Result, Retry, Sink, block};
 
-use super::{Manifest, StoredFile};
+use super::{Compression, Manifest, StoredFile};
 
 /// Each stored file is described here until the manifest describes it.
 const RECEIPTS: &str = "_receipts";
@@ -40,6 +42,11 @@ impl FileSink {
 
     fn receipt_name(&self, index: u64) -> String {
         format!("{RECEIPTS}/{index:05}-{:.16}", self.manifest.fingerprint)
+    }
+
+    fn plan(&self, index: u64) -> FilePlan {
+        let (name, receipt_name) = (self.file_name(index), self.receipt_name(index));
+        FilePlan { name, receipt_name, compression: self.manifest.compression }
     }
 
     /// The size of each object that an export may have written into `directory`, by its name there.
@@ -90,20 +97,15 @@ impl Sink for FileSink {
         Ok(window.zip(stored).filter_map(|(index, file)| file.map(|_| index)).collect())
     }
 
-    async fn write(&self, index: u64, Payload { blocks, count }: Payload) -> Result<()> {
-        let (name, seen) = (self.file_name(index), Arc::new(Mutex::new((Sha256::new(), 0))));
-        let seeing = seen.clone();
-        let content = self.manifest.compression.compress(block::decoded(blocks)).inspect_ok(move |piece| {
-            let (hash, bytes) = &mut *seeing.lock().unwrap_or_else(PoisonError::into_inner);
-            hash.update(piece);
-            *bytes += piece.len() as u64;
-        });
-        let file = self.directory.join(&name);
-        let _ = file.store.upload(&file.key, content.boxed(), Condition::Always).await?;
-        let (hash, bytes) = seen.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let receipt = StoredFile { name, rows: count.settled()?, bytes, sha256: hex::encode(hash.finalize()) };
-        let receipt = serde_json::to_vec(&receipt).map_err(Error::failed)?;
-        self.directory.join(&self.receipt_name(index)).put(receipt, Condition::Always).await.map(drop)
+    async fn write(&self, index: u64, payload: Payload) -> Result<()> {
+        FileWriter { directory: self.directory.clone(), plan: self.plan(index) }.store(payload, Condition::Always).await
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let (directory, plan) = (self.directory.pack(kit).await?, self.plan(index));
+        // A job believes a file that it finds, and one without a receipt may be damaged.
+        self.directory.join(&plan.name).delete().await?;
+        Recipe::new(FileWriter::RECIPE, index, &(directory, plan))
     }
 
     async fn publish(&self) -> Result<()> {
@@ -123,5 +125,64 @@ impl Sink for FileSink {
             return Err(raced());
         }
         Self::tidy(&self.directory, listed, &manifest).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct FilePlan {
+    name: String,
+    receipt_name: String,
+    compression: Compression,
+}
+
+/// Writes one range's file, and then its receipt.
+pub struct FileWriter {
+    directory: Location,
+    plan: FilePlan,
+}
+
+impl FileWriter {
+    pub const RECIPE: &str = "file of a table";
+
+    pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
+        let (directory, plan): (PackedLocation, _) = recipe.fields()?;
+        Ok(Self { directory: directory.unpack(kit, retry).await?, plan })
+    }
+
+    async fn store(&self, Payload { blocks, count }: Payload, condition: Condition) -> Result<()> {
+        let FilePlan { name, receipt_name, compression } = &self.plan;
+        let (file, seen) = (self.directory.join(name), Arc::new(Mutex::new((Sha256::new(), 0))));
+        let seen_so_far = || seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let watched = |content: ByteStream| {
+            *seen_so_far() = Default::default();
+            let seeing = seen.clone();
+            let note = move |piece: &bytes::Bytes| {
+                let (hash, bytes) = &mut *seeing.lock().unwrap_or_else(PoisonError::into_inner);
+                hash.update(piece);
+                *bytes += piece.len() as u64;
+            };
+            content.inspect_ok(note).boxed()
+        };
+        let content = watched(compression.compress(block::decoded(blocks)).boxed());
+        if file.store.upload(&file.key, content, condition).await? == Outcome::Refused {
+            // Another job has stored the same rows, though perhaps as other bytes.
+            let present = watched(file.store.read(&file.key, None).await?);
+            present.try_for_each(|_| std::future::ready(Ok(()))).await?;
+        }
+        let (hash, bytes) = seen_so_far().clone();
+        let (name, sha256) = (name.clone(), hex::encode(hash.finalize()));
+        let receipt = serde_json::to_vec(&StoredFile { name, rows: count.settled()?, bytes, sha256 });
+        self.directory.join(receipt_name).put(receipt.map_err(Error::failed)?, Condition::Always).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl RangeWriter for FileWriter {
+    fn stream_memory(&self) -> u64 {
+        STREAM_MEMORY + self.directory.store.upload_memory()
+    }
+
+    async fn write(&self, _index: u64, payload: Payload) -> Result<()> {
+        self.store(payload, Condition::Absent).await
     }
 }

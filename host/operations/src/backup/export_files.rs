@@ -53,6 +53,7 @@ struct Entry {
 pub async fn run(job: &Job, spec: &FilesExportSpec) -> Result<()> {
     let client = job.cluster()?;
     let prefix = StoreUrl::parse(&spec.output_url, &job.directory)?.open(&spec.s3, &job.run.retry).await?;
+    job.check_reach(&prefix).await?;
     let rows = RowPath::load(job, &spec.transforms, &spec.copy_unchanged, Some(&client)).await?;
     let (format, _) = spec.packing().0.load(&job.directory).await?;
     job.run.progress.set_route(Route::Transcode, format!("rows are written as {}", format.format().name));

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use spec::{ExecutorSpec, SCHEDULING_KEYS};
 pub use worker::run_job;
-use ytferry_archive::Folder;
+use ytferry_archive::store::Location;
 use ytferry_engine::Result;
 
 use self::launcher::Launcher;
@@ -38,9 +38,9 @@ impl Job {
         outcome
     }
 
-    /// Refuses, before anything is written, an archive that the executor's jobs could not open.
-    pub(crate) async fn check_reach(&self, archive: &Folder) -> Result<()> {
+    /// Refuses, before anything is written, a store that the executor's jobs could not open.
+    pub(crate) async fn check_reach(&self, place: &Location) -> Result<()> {
         let Some(executor) = &self.run.executor else { return Ok(()) };
-        archive.pack(executor.kit()).await.map(drop)
+        place.pack(executor.kit()).await.map(drop)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ytferry_connectors::archive::{PartSource, PartWriter};
 use ytferry_connectors::cypress::{NodeSource, StagedPart};
-use ytferry_connectors::files::FileSource;
+use ytferry_connectors::files::{FileSource, FileWriter};
 use ytferry_engine::pipeline::TRANSCODED_RECIPE;
 use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
 use ytferry_engine::{Error, Result, Run, Source};
@@ -45,6 +45,7 @@ impl Workshop<'_> {
         let (kit, retry) = (self.kit, &self.run.retry);
         Ok(match recipe.kind.as_str() {
             PartWriter::RECIPE => Box::new(PartWriter::rebuild(recipe, kit, retry).await?),
+            FileWriter::RECIPE => Box::new(FileWriter::rebuild(recipe, kit, retry).await?),
             StagedPart::RECIPE => Box::new(StagedPart::rebuild(recipe, kit, retry).await?),
             _ => return Err(unknown(recipe)),
         })

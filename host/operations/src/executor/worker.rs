@@ -118,7 +118,8 @@ impl Worker {
 
     async fn move_range(&self, task: &Task, run: &Run) -> Result<()> {
         let workshop = Workshop { kit: &self.kit, run };
-        let rebuild = |_| async { Ok((Box::pin(workshop.source(&task.source)).await?, workshop.writer(&task.sink).await?)) };
+        let rebuild =
+            |_| async { Ok((Box::pin(workshop.source(&task.source)).await?, workshop.writer(&task.sink).await?)) };
         let (source, writer) = Box::pin(run.retry.run(rebuild)).await?;
         let write = |payload| writer.write(task.sink.index, payload);
         move_range(run, &*source, task.source.index, writer.stream_memory(), write).await

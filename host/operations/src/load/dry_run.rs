@@ -33,7 +33,8 @@ pub async fn show(Task { context, way }: &Task<'_>) -> Result<()> {
             context.announce(Route::Transcode, "the rows are decoded and checked".to_owned());
             let (target, schema) = (&load.target, &load.target.schema.schema);
             load.steps.iter().for_each(|step| progress.plan(format!("{step} in {path}")));
-            let (append, staged) = (context.kept().is_some(), ranges > 1 || schema.is_sorted());
+            let (append, staged) =
+                (context.kept().is_some(), ranges > 1 || job.run.executor.is_some() || schema.is_sorted());
             let planned = job
                 .plan_write(destination, PlannedWrite { content, append, staged, attributes: &target.attributes })
                 .await;

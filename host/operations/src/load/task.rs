@@ -52,6 +52,7 @@ impl<'a> Task<'a> {
     /// It changes nothing, but for mounting a table that a crash has left in the middle of a swap.
     pub async fn plan(loader: &'a Loader, table: &'a LoadTable) -> Result<Self> {
         let (plan, key) = loader.plan(table).await.context(&table.full)?;
+        loader.job.run.check_reach(&*table.source).await?;
         if plan.labels_rows() {
             loader.path_of(&table.name, Some(&[]))?;
         }

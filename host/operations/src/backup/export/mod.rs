@@ -47,7 +47,7 @@ struct Subtree {
 pub async fn run(job: &Job, spec: &ExportSpec) -> Result<()> {
     let progress = &job.run.progress;
     let prefix = spec.archive.open(&spec.output_url, &job.directory, &job.run.retry).await?;
-    job.check_reach(&prefix).await?;
+    job.check_reach(&prefix.location).await?;
     let export = Arc::new(Export::new(job, spec, &prefix).await?);
     let subtrees = try_join_all(
         spec.inputs()

@@ -41,7 +41,7 @@ struct Entry {
 pub async fn run(job: &Job, spec: &RestoreSpec) -> Result<()> {
     let progress = &job.run.progress;
     let root = spec.archive.open(&spec.input_url, &job.directory, &job.run.retry).await?;
-    job.check_reach(&root).await?;
+    job.check_reach(&root.location).await?;
     let location = root.location.clone();
     let archive = match spec.layout {
         Some(Layout::Files) => Err(Error::failed(format!("no table is kept as files at or below {}", location.url()))),
