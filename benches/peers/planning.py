@@ -17,10 +17,10 @@ from side_by_side import MB, measure, peak_bytes, scratch
 MOST_MEMORY = 500 * MB
 MOST_CHILDREN = 50_000
 WINDOW = 1000
-CHUNKS = 1_000_000
 ROWS_PER_CHUNK = 1000
 # Its jobs take no tasks, so the launcher holds as many as it ever does.
 IDLE_JOBS = 'executor={type=cluster; job_count=1000; binary="idle"}; resource_limits={user_slots=1}'
+PATIENT = {"proxy": {"request_timeout": 600_000}}
 
 
 def show(case: str, peak: int, detail: str) -> None:
@@ -47,16 +47,18 @@ def repeat(client: Any, source: str, times: int, destination: str) -> None:
     client.concatenate([source] * times, destination)
 
 
-def petabyte(cluster: Cluster) -> None:
-    workspace, client = cluster.workspace, cluster.client()
+def petabyte(cluster: Cluster, terabytes: int) -> None:
+    """A smaller table gets smaller ranges, so that there are about as many."""
+    workspace, client, chunks = cluster.workspace, cluster.client(**PATIENT), terabytes * 1000
+    keys, size = f"{IDLE_JOBS}; range_size={(256 << 20) * terabytes // 1000}", f"{terabytes:,} TB"
     client.create("table", "//home/gigabyte")
     rows = itertools.repeat(b'{text="' + b"x" * MB + b'"};', ROWS_PER_CHUNK)
     client.write_table("//home/gigabyte", rows, format="yson", raw=True)
     repeat(client, "//home/gigabyte", 1000, "//home/terabyte")
-    repeat(client, "//home/terabyte", CHUNKS // 1000, "//home/petabyte")
+    repeat(client, "//home/terabyte", terabytes, "//home/petabyte")
     (workspace.path / "idle").write_text("#!/bin/sh\nexec sleep 600\n")
 
-    plan = run(workspace, "1 PB, dry run", [*copy(cluster, "petabyte", IDLE_JOBS), "--dry-run"])["plan"]
+    plan = run(workspace, f"{size}, dry run", [*copy(cluster, "petabyte", keys), "--dry-run"])["plan"]
     ranges = int(plan[-1].rpartition("ranges: ")[2].rstrip(")"))
 
     def tasks() -> int:
@@ -64,9 +66,9 @@ def petabyte(cluster: Cluster) -> None:
         made = filter(client.exists, inboxes)
         return sum(inbox.attributes["count"] for path in made for inbox in client.list(path, attributes=["count"]))
 
-    with workspace.server("launcher", copy(cluster, "petabyte", IDLE_JOBS), stdout=subprocess.DEVNULL) as launcher:
+    with workspace.server("launcher", copy(cluster, "petabyte", keys), stdout=subprocess.DEVNULL) as launcher:
         wait_until("every job has its tasks", lambda: tasks() == 16_000, seconds=600)
-        show("1 PB, launching 1,000 jobs", peak_bytes(launcher.pid), f"{ranges:,} ranges, {tasks():,} handed out")
+        show(f"{size}, launching 1,000 jobs", peak_bytes(launcher.pid), f"{ranges:,} ranges, {tasks():,} handed out")
         launcher.send_signal(signal.SIGINT)
         launcher.wait()
 
@@ -74,19 +76,19 @@ def petabyte(cluster: Cluster) -> None:
     staging, windows = f"//home/copies/{client.list('//home/copies')[0]}", -(-ranges // WINDOW)
     client.remove(f"{staging}/*")
     for more in (0, 1):
-        repeat(client, "//home/gigabyte", CHUNKS // windows + more, f"//home/window{more}")
+        repeat(client, "//home/gigabyte", chunks // windows + more, f"//home/window{more}")
     batch = client.create_batch_client(raise_errors=True)
     for window in range(windows):
-        batch.copy(f"//home/window{int(window < CHUNKS % windows)}", f"{staging}/{window:09}.joined")
+        batch.copy(f"//home/window{int(window < chunks % windows)}", f"{staging}/{window:09}.joined")
     batch.commit_batch()
-    report = run(workspace, f"1 PB, publishing {windows:,} windows", copy(cluster, "petabyte", IDLE_JOBS))
-    if (report["resumed_ranges"], client.get("//home/copies/petabyte/@row_count")) != (ranges, CHUNKS * ROWS_PER_CHUNK):
+    report = run(workspace, f"{size}, publishing {windows:,} windows", copy(cluster, "petabyte", keys))
+    if (report["resumed_ranges"], client.get("//home/copies/petabyte/@row_count")) != (ranges, chunks * ROWS_PER_CHUNK):
         raise RuntimeError("the table was not published whole")
 
 
 def tree(cluster: Cluster, nodes: int) -> None:
     """Its directories are as full as a directory can be."""
-    client, width = cluster.client(), min(nodes, MOST_CHILDREN)
+    client, width = cluster.client(**PATIENT), min(nodes, MOST_CHILDREN)
     client.create("map_node", "//home/tree/0", recursive=True)
     batch = client.create_batch_client(raise_errors=True, max_batch_size=1000)
     for table in range(width):
@@ -106,12 +108,13 @@ def tree(cluster: Cluster, nodes: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000, help="tables in the tree")
+    parser.add_argument("--terabytes", type=int, default=1000, help="size of the table, from 10")
     parser.add_argument("--only", choices=["table", "tree"])
     options = parser.parse_args()
     print("| Planning | Peak MB | |\n|---|--:|---|")
     with scratch() as workspace, served_cluster(workspace, "cluster", "--allow-jobs") as cluster:
         if options.only != "tree":
-            petabyte(cluster)
+            petabyte(cluster, options.terabytes)
         if options.only != "table":
             tree(cluster, options.nodes)
 

@@ -81,7 +81,8 @@ async fn move_anywhere(run: Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>, i
     let estimate = source.extent(index).bytes;
     let Some(executor) = &run.executor else {
         let write = |payload| sink.write(index, payload);
-        return move_range(&run, &*source, index, sink.stream_memory(), write).await.map(|()| estimate);
+        // Boxed, so that the thousands of ranges that wait for jobs do not each make room for it.
+        return Box::pin(move_range(&run, &*source, index, sink.stream_memory(), write)).await.map(|()| estimate);
     };
     let meter = Arc::new(Meter::new(run.progress.clone(), estimate));
     let watched = Arc::downgrade(&meter);

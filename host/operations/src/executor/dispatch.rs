@@ -19,6 +19,8 @@ use super::plan::{News, Share, Task};
 /// Jobs that have had nothing to do for this long give their slots back, perhaps to a sort that the run waits for.
 const LONGEST_IDLE: Duration = Duration::from_secs(30);
 const HEARTBEATS_MISSED: u32 = 4;
+/// Enough to fill the client's batches.
+const LETTERS_AT_ONCE: usize = 300;
 
 /// A task that a transfer waits for.
 pub struct Order {
@@ -149,8 +151,12 @@ impl<'a> Dispatch<'a> {
             self.next_id += 1;
         }
         let new = self.queue.assigned.range(first_id..);
-        let letters: Vec<_> = new.map(|(id, (cookie, order))| self.mailbox.assign(*cookie, *id, &order.task)).collect();
-        try_join_all(letters).await.map(drop)
+        let new: Vec<_> = new.map(|(id, (cookie, order))| (*cookie, *id, &order.task)).collect();
+        for group in new.chunks(LETTERS_AT_ONCE) {
+            let posts: Vec<_> = group.iter().map(|&(cookie, id, task)| self.mailbox.assign(cookie, id, task)).collect();
+            try_join_all(posts).await?;
+        }
+        Ok(())
     }
 
     fn least_busy(&self) -> Option<usize> {
