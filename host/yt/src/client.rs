@@ -68,6 +68,7 @@ pub(crate) struct Cluster {
     pub pinger: Pinger,
     pub zstd: std::sync::Mutex<Option<ZstdSupport>>,
     pub zstd_probe: tokio::sync::Mutex<()>,
+    pub user: OnceCell<String>,
     greeting: OnceCell<Result<()>>,
 }
 
@@ -81,6 +82,7 @@ impl Client {
             pinger: Pinger::default(),
             zstd: None.into(),
             zstd_probe: ().into(),
+            user: OnceCell::new(),
             greeting: OnceCell::new(),
         };
         Ok(Self { cluster: Arc::new(cluster), transaction: None, pinned: None })

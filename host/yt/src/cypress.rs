@@ -192,6 +192,10 @@ impl Client {
 
     /// The name of the token's user.
     pub async fn current_user(&self) -> Result<String> {
+        self.cluster.user.get_or_try_init(|| self.ask_who_i_am()).await.cloned()
+    }
+
+    async fn ask_who_i_am(&self) -> Result<String> {
         let (connection, options) = (self.connection().await?, self.options());
         // The command `get_current_user` is missing from older proxies, while this route is in all.
         let ask =

@@ -4,11 +4,12 @@ use std::fmt;
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::{Host, Url};
+use ytferry_engine::remote::{Kit, Secret};
 use ytferry_engine::{Error, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tls {
     /// Encrypts, and checks the server's certificate and name.
@@ -19,13 +20,14 @@ pub enum Tls {
 }
 
 /// It has no `Debug`, because it holds the password.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Address {
     scheme: String,
     pub host: String,
     pub port: u16,
     pub user: String,
     pub database: String,
+    #[serde(skip)]
     pub password: Vec<u8>,
     pub tls: Tls,
     pub ca_file: Option<PathBuf>,
@@ -39,7 +41,27 @@ pub(super) struct Conventions {
     pub password_variable: &'static str,
 }
 
+/// An [`Address`] on its way to a job, with its password.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PackedAddress(Address, Secret);
+
+impl PackedAddress {
+    pub fn unpack(self, kit: &Kit) -> Result<Address> {
+        Ok(Address { password: kit.reveal(self.1)?, ..self.0 })
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
 impl Address {
+    pub(super) fn pack(&self, kit: &Kit) -> Result<PackedAddress> {
+        kit.check_server(self, is_loopback(&self.host))?;
+        let ca_file = self.ca_file.as_ref().map(|file| kit.pack_local_file(file)).transpose()?.map(PathBuf::from);
+        Ok(PackedAddress(Self { ca_file, ..self.clone() }, kit.pack_secret(&self.password)))
+    }
+
     /// Messages never quote the URL, which may hold a password.
     pub(super) fn parse(text: &str, conventions: &Conventions) -> Result<Self> {
         let Conventions { schemes, port, user_variables, password_variable } = *conventions;
@@ -58,8 +80,7 @@ impl Address {
             Host::Ipv6(address) => address.to_string(),
             other => other.to_string(),
         };
-        let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        let (mut tls, mut ca_file) = (if is_loopback { Tls::Disabled } else { Tls::Verify }, None);
+        let (mut tls, mut ca_file) = (if is_loopback(&host) { Tls::Disabled } else { Tls::Verify }, None);
         for (name, value) in url.query_pairs() {
             match (&*name, &*value.to_lowercase()) {
                 ("sslmode" | "ssl-mode", "disable" | "disabled") => tls = Tls::Disabled,

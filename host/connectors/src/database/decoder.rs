@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use ytferry_model::batch::{
     self, BATCH_BYTES, Batch, Cell, Codec, Decoded, Decoder, Description, Encoder, Fault, Format, Part, Reject, Result,
 };
@@ -25,6 +26,19 @@ impl TupleCodec {
     /// For rows that have PostgreSQL's binary form of each shape that has one.
     pub fn binary(table: Arc<Table>) -> Self {
         Self { table, is_binary: true }
+    }
+}
+
+impl Serialize for TupleCodec {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        (&*self.table, self.is_binary).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for TupleCodec {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let (table, is_binary): (Table, _) = Deserialize::deserialize(deserializer)?;
+        Ok(Self { table: table.into(), is_binary })
     }
 }
 

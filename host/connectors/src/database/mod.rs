@@ -26,10 +26,11 @@ pub use connection::{Connection, Row};
 pub use decoder::{TupleCodec, decode_old_rows};
 pub use feed::{Feed, Log};
 pub use mysql::MySql;
-pub use postgres::Postgres;
+pub use postgres::{Postgres, SharedRange};
 pub use snapshot::{Condition, Snapshot};
 pub use table::{Column, Selection, Shape, Table};
 pub use tuples::Tuples;
+use ytferry_engine::remote::out_of_reach;
 use ytferry_engine::{Error, Result};
 
 /// What differs between kinds of server. Methods make one attempt.
@@ -62,6 +63,11 @@ pub trait Database: Send + Sync {
 
     /// Up to `count` connections that see one moment, and that moment's position if it is asked for.
     async fn open_snapshot(&self, tables: &[Arc<Table>], count: usize, with_position: bool) -> Result<Moment>;
+
+    /// A name by which other processes can see the moment of `connection`, for as long as that stays open.
+    async fn export_snapshot(&self, _connection: &mut dyn Connection) -> Result<String> {
+        Err(out_of_reach(format_args!("a snapshot of {}, which only its own connections can see", self.address())))
+    }
 
     /// About `ranges` conditions, exactly one of which holds for each row.
     async fn cut(&self, connection: &mut dyn Connection, table: &Table, ranges: u64) -> Result<Vec<String>>;

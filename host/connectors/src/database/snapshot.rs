@@ -5,12 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use ytferry_engine::remote::{Kit, Recipe};
 use ytferry_engine::{Block, Context, Count, Error, Extent, Fault, Payload, Result, Source, Unit};
 
 use super::connection::PIECE_BYTES;
+use super::postgres::{RangePlan, SharedRange};
 use super::{Connection, Database, Row, Table, TupleCodec};
+
+pub(super) const STREAM_MEMORY: u64 = 8 * PIECE_BYTES as u64;
 
 /// Dropping it ends the reading and lets go of the moment.
 pub struct Snapshot {
@@ -40,6 +44,8 @@ struct Pool {
     turns: Arc<Semaphore>,
     is_lost: AtomicBool,
     closed: CancellationToken,
+    /// The moment's name for jobs.
+    exported: OnceCell<String>,
 }
 
 struct Lease {
@@ -85,7 +91,13 @@ impl Snapshot {
             return Err(Error::new(Fault::Restart, format!("{} was altered just now", altered.full_name())));
         }
         let (turns, closed) = (Semaphore::new(moment.connections.len()).into(), CancellationToken::new());
-        let pool = Pool { idle: moment.connections.into(), turns, is_lost: false.into(), closed: closed.clone() };
+        let pool = Pool {
+            idle: moment.connections.into(),
+            turns,
+            is_lost: false.into(),
+            closed: closed.clone(),
+            exported: OnceCell::new(),
+        };
         Ok(Self { database, pool: pool.into(), position: moment.position, _close: closed.drop_guard() })
     }
 
@@ -149,30 +161,55 @@ impl Source for Ranges {
     }
 
     fn stream_memory(&self) -> u64 {
-        8 * PIECE_BYTES as u64
+        STREAM_MEMORY
+    }
+
+    async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
+        let export = || async {
+            let mut lease = self.pool.lease().await?;
+            let exported = self.database.export_snapshot(&mut *lease.connection).await;
+            self.pool.settle(lease, exported)
+        };
+        let plan = RangePlan {
+            snapshot: self.pool.exported.get_or_try_init(export).await?.clone(),
+            name: self.name(),
+            sql_name: self.table.sql_name.clone(),
+            query: self.database.bulk_query(&self.table, &self.conditions[index as usize]).0,
+            extent: self.extent(index),
+        };
+        Recipe::new(SharedRange::RECIPE, 0, &(self.database.address().pack(kit)?, plan))
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {
         let (query, _) = self.database.bulk_query(&self.table, &self.conditions[index as usize]);
         let (pool, mut lease) = (self.pool.clone(), self.pool.lease().await?);
-        let (sender, mut blocks) = mpsc::channel(2);
-        let reading = tokio::spawn(async move {
+        Ok(payload(|sender| async move {
             let sent = pool.closed.run_until_cancelled(send_rows(&mut *lease.connection, &query, sender)).await;
             pool.settle(lease, sent.unwrap_or_else(|| Err(Error::transient("the snapshot is closed"))))
-        });
-        let count = Count::default();
-        let settled = count.clone();
-        let verdict = async move { reading.await?.map(|rows| settled.set(rows)) };
-        let errors = stream::once(verdict).filter_map(async |verdict: Result<()>| verdict.err().map(Err));
-        Ok(Payload {
-            blocks: stream::poll_fn(move |context| blocks.poll_recv(context)).map(Ok).chain(errors).boxed(),
-            count,
-        })
+        }))
     }
 }
 
+/// What `read` sends from a task of its own. It gives the number of rows.
+pub(super) fn payload<F>(read: impl FnOnce(mpsc::Sender<Block>) -> F) -> Payload
+where
+    F: Future<Output = Result<u64>> + Send + 'static,
+{
+    let (sender, mut blocks) = mpsc::channel(2);
+    let reading = tokio::spawn(read(sender));
+    let count = Count::default();
+    let settled = count.clone();
+    let verdict = async move { reading.await?.map(|rows| settled.set(rows)) };
+    let errors = stream::once(verdict).filter_map(async |verdict: Result<()>| verdict.err().map(Err));
+    Payload { blocks: stream::poll_fn(move |context| blocks.poll_recv(context)).map(Ok).chain(errors).boxed(), count }
+}
+
 /// Reads to the end even if nobody listens any more, so that the connection can serve the retry.
-async fn send_rows(connection: &mut dyn Connection, query: &str, sender: mpsc::Sender<Block>) -> Result<u64> {
+pub(super) async fn send_rows(
+    connection: &mut dyn Connection,
+    query: &str,
+    sender: mpsc::Sender<Block>,
+) -> Result<u64> {
     let (mut pieces, mut rows) = (connection.stream(query).await?, 0);
     while let Some(piece) = pieces.try_next().await? {
         rows += piece.rows as u64;

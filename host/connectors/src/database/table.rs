@@ -1,14 +1,15 @@
 //! A source table, and the types that its columns get.
 
+use serde::{Deserialize, Serialize};
 use ytferry_model::schema::{self, Member, Primitive, Schema, Type};
 
 /// The widest decimal that every release of YTsaurus takes.
 const MAX_PRECISION: i64 = 35;
 
 /// What a column's values are, which decides how they are read and the type that holds them without loss.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
-    Integer(Primitive),
+    Integer(#[serde(with = "as_type")] Primitive),
     Float,
     Double,
     Boolean,
@@ -33,6 +34,22 @@ pub enum Shape {
     /// Months, days and microseconds, none of which converts to another.
     Interval,
     List(Box<Shape>),
+}
+
+mod as_type {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use ytferry_model::schema::{Primitive, Type};
+
+    pub fn serialize<S: Serializer>(primitive: &Primitive, serializer: S) -> Result<S::Ok, S::Error> {
+        Type::Primitive(*primitive).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Primitive, D::Error> {
+        match Type::deserialize(deserializer)? {
+            Type::Primitive(primitive) => Ok(primitive),
+            _ => Err(serde::de::Error::custom("expected a primitive type")),
+        }
+    }
 }
 
 impl Shape {
@@ -75,7 +92,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub sql_name: String,
@@ -93,7 +110,7 @@ pub struct Column {
     pub(super) log_type: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Table {
     pub namespace: String,
     pub name: String,

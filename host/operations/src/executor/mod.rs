@@ -13,6 +13,7 @@ mod spec;
 mod vanilla;
 mod worker;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 pub use spec::{ExecutorSpec, SCHEDULING_KEYS};
@@ -27,8 +28,14 @@ impl Job {
     /// Runs `operation` with the executor that the spec names. Dropping the future stops the jobs too.
     pub async fn execute(&self, operation: &Operation) -> Result<()> {
         let ExecutorSpec::Cluster(spec) = &self.settings.executor else { return operation.run(self).await };
-        let (launcher, supervisor) = Launcher::new(self, spec, operation.name())?;
         let mut job = self.clone();
+        if let Operation::Load(transfer) = operation
+            && let Some(database) = transfer.load.source.database()
+        {
+            let connections = NonZeroUsize::new(database.connections_for(spec.job_count.get()));
+            job.settings.max_streams = job.settings.max_streams.into_iter().chain(connections).min();
+        }
+        let (launcher, supervisor) = Launcher::new(&job, spec, operation.name())?;
         job.run.executor = Some(Arc::new(launcher));
         let outcome = operation.run(&job).await;
         // After a failure the jobs are aborted, since some may be in the middle of a range.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ytferry_connectors::archive::{PartSource, PartWriter};
 use ytferry_connectors::cypress::{NodeSource, StagedPart};
+use ytferry_connectors::database::SharedRange;
 use ytferry_connectors::files::{FileSource, FileWriter};
 use ytferry_engine::pipeline::TRANSCODED_RECIPE;
 use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
@@ -25,6 +26,7 @@ impl Workshop<'_> {
             NodeSource::RECIPE => Arc::new(NodeSource::rebuild(recipe, kit, retry).await?),
             PartSource::RECIPE => Arc::new(PartSource::rebuild(recipe, kit, retry).await?),
             FileSource::RECIPE => Arc::new(FileSource::rebuild(recipe, kit, retry).await?),
+            SharedRange::RECIPE => Arc::new(SharedRange::rebuild(recipe, kit)?),
             TRANSCODED_RECIPE => {
                 let (input, plan): (Recipe, Recipe) = recipe.fields()?;
                 let input = Box::pin(self.source(&input)).await?;

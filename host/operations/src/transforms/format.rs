@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
 use ytferry_archive::store::S3Options;
+use ytferry_connectors::database::TupleCodec;
 use ytferry_engine::pipeline::{Coding, Culprit};
 use ytferry_engine::{Context, Error, Result};
 use ytferry_model::batch::{Codec, Description, Fault, Format};
@@ -31,6 +32,8 @@ pub struct LoadedFormat {
     pub(super) limits: LimitsSpec,
     /// `None` for a codec of the host's own.
     sandboxed: Option<SandboxedCodec>,
+    /// That codec, which is a database's.
+    pub(super) native: Option<TupleCodec>,
     codec: Arc<dyn Codec>,
     format: Format,
     description: Description,
@@ -58,14 +61,31 @@ impl LoadedFormat {
             Error::spec(ShapeError::unknown("format", wanted.unwrap_or_default(), &names)).context(&label)
         })?;
         format.name.clone_from(&description.name);
-        Ok(Self { label, limits, codec: Arc::new(sandboxed.clone()), sandboxed: Some(sandboxed), format, description })
+        Ok(Self {
+            label,
+            limits,
+            codec: Arc::new(sandboxed.clone()),
+            sandboxed: Some(sandboxed),
+            native: None,
+            format,
+            description,
+        })
     }
 
     /// For rows that a driver has already read, which need no sandbox.
-    pub fn native(label: &str, codec: Arc<dyn Codec>) -> Self {
+    pub fn native(label: &str, codec: TupleCodec) -> Self {
+        let (native, codec) = (Some(codec.clone()), Arc::new(codec));
         let (format, description) =
             (Format { name: label.to_owned(), options: Default::default() }, Description::new(label, ""));
-        Self { label: label.to_owned(), limits: LimitsSpec::default(), sandboxed: None, codec, format, description }
+        Self {
+            label: label.to_owned(),
+            limits: LimitsSpec::default(),
+            sandboxed: None,
+            native,
+            codec,
+            format,
+            description,
+        }
     }
 
     /// What a cluster reads and writes most cheaply.

@@ -4,6 +4,7 @@ use std::path::Path as LocalPath;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use ytferry_connectors::database::TupleCodec;
 use ytferry_engine::pipeline::{Batches, Origin, Pipeline, Rejects, Venue};
 use ytferry_engine::remote::{Kit, Recipe, Secret, out_of_reach};
 use ytferry_engine::{Context, Result, Run, Source};
@@ -52,9 +53,9 @@ struct PackedTransform {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct PackedFormat {
-    label: String,
-    format: Node,
+pub enum PackedFormat {
+    Sandboxed { label: String, format: Node },
+    Native { label: String, codec: TupleCodec },
 }
 
 /// What names the plugin in a job.
@@ -67,20 +68,27 @@ fn pack_plugin(plugin: &Plugin, built_in_name: &str, kit: &Kit) -> Result<String
 
 impl LoadedFormat {
     pub fn pack(&self, kit: &Kit) -> Result<PackedFormat> {
+        if let Some(codec) = self.native.clone() {
+            return Ok(PackedFormat::Native { label: self.label.clone(), codec });
+        }
         let Format { name, mut options } = self.format().clone();
         let (limits, sha256) = (yson::to_node(&self.limits)?, self.plugin()?.digest());
         options.0.extend(map! { "name" => name.as_str(), "sha256" => sha256, "limits" => limits });
         let format = Format { name: pack_plugin(self.plugin()?, &name, kit)?, options };
-        Ok(PackedFormat { label: self.label.clone(), format: format.to_node() })
+        Ok(PackedFormat::Sandboxed { label: self.label.clone(), format: format.to_node() })
     }
 }
 
 impl PackedFormat {
     pub async fn unpack(&self, kit: &Kit) -> Result<LoadedFormat> {
+        let (label, format) = match self {
+            Self::Sandboxed { label, format } => (label, format),
+            Self::Native { label, codec } => return Ok(LoadedFormat::native(label, codec.clone())),
+        };
         let load = async {
-            let format = Format::from_node(&self.format).map_err(ytferry_engine::Error::failed)?;
-            let mut loaded = LoadedFormat::load(format, LocalPath::new("")).await.context(&self.label)?;
-            loaded.label.clone_from(&self.label);
+            let format = Format::from_node(format).map_err(ytferry_engine::Error::failed)?;
+            let mut loaded = LoadedFormat::load(format, LocalPath::new("")).await.context(label)?;
+            loaded.label.clone_from(label);
             Ok(loaded)
         };
         kit.once(self, load).await

@@ -4,6 +4,7 @@ mod catalog;
 mod connection;
 mod log;
 mod replication;
+mod shared;
 
 use std::sync::Arc;
 
@@ -13,6 +14,8 @@ use ytferry_engine::Result;
 
 use self::connection::Session;
 use self::replication::Replication;
+pub(super) use self::shared::RangePlan;
+pub use self::shared::SharedRange;
 use super::address::Conventions;
 use super::{Address, Column, Connection, Database, Followed, Log, Moment, Selection, Table, TupleCodec, log_gap};
 
@@ -36,6 +39,14 @@ impl Postgres {
 
 fn names<'a>(tables: impl IntoIterator<Item = &'a Arc<Table>>) -> String {
     tables.into_iter().map(|table| table.sql_name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// Without the locks, a table that is truncated or rewritten later would look empty in the snapshot.
+fn begin_reading(tables: &str) -> String {
+    format!(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '30s'; \
+         LOCK TABLE {tables} IN ACCESS SHARE MODE"
+    )
 }
 
 async fn drop_slot(connection: &mut dyn Connection, log_name: &str) -> Result<()> {
@@ -113,18 +124,20 @@ impl Database for Postgres {
         }
         for _ in 0..count {
             let mut connection = self.connect().await?;
-            // Without the locks, a table that is truncated or rewritten later would look empty in the snapshot.
-            let lock = format!("SET LOCAL lock_timeout = '30s'; LOCK TABLE {} IN ACCESS SHARE MODE", names(tables));
-            connection.query(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock}")).await?;
+            connection.query(&begin_reading(&names(tables))).await?;
             match &exported {
                 Some(name) => {
                     drop(connection.query(&format!("SET TRANSACTION SNAPSHOT {}", escape_literal(name))).await?)
                 }
-                None => exported = Some(connection.query_one("SELECT pg_export_snapshot()").await?.text(0)),
+                None => exported = Some(self.export_snapshot(&mut *connection).await?),
             }
             moment.connections.push(connection);
         }
         Ok(moment)
+    }
+
+    async fn export_snapshot(&self, connection: &mut dyn Connection) -> Result<String> {
+        Ok(connection.query_one("SELECT pg_export_snapshot()").await?.text(0))
     }
 
     async fn cut(&self, connection: &mut dyn Connection, table: &Table, ranges: u64) -> Result<Vec<String>> {

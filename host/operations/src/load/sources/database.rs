@@ -52,6 +52,11 @@ impl DatabaseSource {
         if self.is_mysql { MySql::parse_address(&self.url) } else { Postgres::parse_address(&self.url) }
     }
 
+    /// The most streams of all jobs together, each of which opens a connection.
+    pub fn connections_for(&self, job_count: usize) -> usize {
+        self.connections.map_or(job_count.max(DEFAULT_CONNECTIONS), usize::from)
+    }
+
     /// Reads the password, and does not connect yet.
     pub fn open(&self, job: &Job) -> Result<Arc<dyn Database>> {
         let mut address = self.parse_url()?;
@@ -143,7 +148,8 @@ pub async fn open_snapshot(
     let connections =
         given.map_or(DEFAULT_CONNECTIONS, usize::from).min(useful).min(loader.job.run.budget.max_streams());
     // One connection needs no lock on the database, which a dry run must not take.
-    let connections = if loader.job.dry_run { 1 } else { connections };
+    // Jobs open their own.
+    let connections = if loader.job.dry_run || loader.job.run.executor.is_some() { 1 } else { connections };
     Snapshot::open(database.clone(), tables, connections, with_position).await
 }
 
@@ -158,7 +164,7 @@ pub async fn load_table(
 }
 
 pub fn describe_table(table: &Table, codec: TupleCodec, source: Arc<dyn Source>) -> LoadTable {
-    let format = LoadedFormat::native("the database's row", Arc::new(codec));
+    let format = LoadedFormat::native("the database's row", codec);
     let described = LoadTable::new(table.short_name.clone(), table.full_name(), table.schema(), format, source);
     LoadTable { key: table.key_names(), has_unique_keys: !table.key.is_empty(), ..described }
 }
