@@ -67,7 +67,7 @@ impl Operation {
             Self::Export(spec) => backup::export::run(job, spec).await,
             Self::ExportFiles(spec) => backup::export_files::run(job, spec).await,
             Self::Restore(spec) => backup::restore::run(job, spec).await,
-            Self::Load(transfer) => transfer.run(job).await,
+            Self::Load(transfer) => Box::pin(transfer.run(job)).await,
         }
     }
 }

@@ -130,13 +130,13 @@ impl Loader {
     /// A mounted table at `path` that takes these rows. It is created or migrated, and loses nothing.
     pub async fn open_dynamic(&self, path: &Path, rows: &Schema, key: &[String]) -> Result<DynamicWriter> {
         let destination = Destination::inspect(&self.cluster, path).await?;
-        let table = dynamic::keep_or_create(self, &destination, rows, key).await.context(path)?;
+        let table = Box::pin(dynamic::keep_or_create(self, &destination, rows, key)).await.context(path)?;
         Ok(DynamicWriter::new(self, table, rows))
     }
 
     /// Fails if a load of the table would be refused. It writes nothing.
     pub async fn check(&self, table: &LoadTable) -> Result<()> {
-        Task::plan(self, table).await.map(drop)
+        Box::pin(Task::plan(self, table)).await.map(drop)
     }
 
     /// Loads the tables. What any of them can be seen to refuse is refused before a row is written.

@@ -40,11 +40,11 @@ pub use writer::{Change, DynamicWriter, Request};
 /// Loads all that the source has now.
 pub async fn run(loader: &Loader) -> Result<()> {
     let tables = match &loader.spec.source {
-        SourceSpec::Database(source) => return source.load(loader).await,
+        SourceSpec::Database(source) => return source.load(loader).boxed_local().await,
         SourceSpec::Files(source) => {
-            async { source.tables(loader, &source.files.open(&loader.job).await?).await }.left_future()
+            async { source.tables(loader, &source.files.open(&loader.job).await?).await }.boxed_local()
         }
-        SourceSpec::Cluster(source) => source.tables(loader).right_future(),
+        SourceSpec::Cluster(source) => source.tables(loader).boxed_local(),
     };
     let tables = loader.job.run.progress.timed("plan", tables).await?;
     loader.spec.key_columns.check(tables.iter().map(|table| (table.name.as_str(), table.full.clone())))?;

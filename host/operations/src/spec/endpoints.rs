@@ -207,7 +207,7 @@ impl Spec {
     pub async fn check_endpoints(&self, job: &Job) -> Result<()> {
         let mut unready = Vec::new();
         for endpoint in &self.endpoints {
-            match endpoint.probe(job, &self.operation).await {
+            match Box::pin(endpoint.probe(job, &self.operation)).await {
                 Ok(finding) => tracing::info!("endpoint {} is ready: {finding}", endpoint.name),
                 Err(error) => {
                     let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();

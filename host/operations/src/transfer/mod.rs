@@ -14,6 +14,7 @@ mod status;
 
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use jiff::Timestamp;
 pub use status::Status;
 use tokio::sync::watch;
@@ -43,18 +44,19 @@ impl Transfer {
         own.check(&load).map(|()| Self { keys: own, load })
     }
 
+    /// The steps are boxed, since their futures together would overflow the stack of a debug build.
     pub(crate) async fn run(&self, job: &Job) -> Result<()> {
-        let loader = job.run.progress.timed("plan", Loader::new(job, &self.load)).await?;
+        let loader = job.run.progress.timed("plan", Loader::new(job, &self.load).boxed_local()).await?;
         if !self.keys.has_state() {
-            return load::run(&loader).await;
+            return load::run(&loader).boxed_local().await;
         }
         let home = Home::of(self)?;
         if job.dry_run {
             let state = home.read(&loader.cluster).await?.unwrap_or_else(|| home.new_state());
             return match self.keys.transfer_type {
-                TransferType::Snapshot => load::run(&loader).await,
-                TransferType::Incremental => incremental::show(self, &loader, &home, state).await,
-                _ => replication::show(self, &loader, state).await,
+                TransferType::Snapshot => load::run(&loader).boxed_local().await,
+                TransferType::Incremental => incremental::show(self, &loader, &home, state).boxed_local().await,
+                _ => replication::show(self, &loader, state).boxed_local().await,
             };
         }
         let (shown, progress) = watch::channel(Progress::default());
@@ -63,7 +65,7 @@ impl Transfer {
             Some(address) => Some(metrics::serve(address, &home.id, job.run.clone(), progress).await?),
             None => None,
         };
-        let outcome = self.repeat(&loader, &mut runner).await;
+        let outcome = self.repeat(&loader, &mut runner).boxed_local().await;
         runner.record(if outcome.is_ok() { Phase::Completed } else { Phase::Failed }, &outcome);
         outcome
     }
@@ -101,7 +103,7 @@ impl Transfer {
         let (mut pause, mut failing_since) = (FIRST_PAUSE, None);
         loop {
             let started = Instant::now();
-            let error = match self.attempt(loader, runner).await {
+            let error = match self.attempt(loader, runner).boxed_local().await {
                 Err(error) if matches!(error.fault, Fault::Transient | Fault::Restart | Fault::Exhausted) => error,
                 settled => return settled,
             };
@@ -126,9 +128,11 @@ impl Transfer {
         let lease = runner.lease.clone();
         let work = async {
             match self.keys.transfer_type {
-                TransferType::Snapshot => runner.enter(Phase::Snapshot).await.map(|()| load::run(loader))?.await,
-                TransferType::Incremental => incremental::run(self, loader, runner).await,
-                _ => replication::run(self, loader, runner).await,
+                TransferType::Snapshot => {
+                    runner.enter(Phase::Snapshot).await.map(|()| load::run(loader).boxed_local())?.await
+                }
+                TransferType::Incremental => incremental::run(self, loader, runner).boxed_local().await,
+                _ => replication::run(self, loader, runner).boxed_local().await,
             }
         };
         tokio::select! {

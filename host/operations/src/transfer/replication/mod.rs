@@ -47,16 +47,16 @@ struct Session<'a> {
 pub async fn run(transfer: &Transfer, loader: &Loader, runner: &mut Runner) -> Result<()> {
     loader.job.run.progress.set_route(Route::Transcode, "changes are decoded, and applied by key");
     loop {
-        let mut session = Session::plan(transfer, loader, &mut runner.state).await?;
+        let mut session = Session::plan(transfer, loader, &mut runner.state).boxed_local().await?;
         for refusal in session.refusals.drain(..) {
             loader.job.run.progress.note(format!("left out until that is put right: {refusal}"));
             runner.record(runner.state.progress.phase, &Err(refusal));
         }
         let log_name = session.keep_log(transfer, runner).await?;
         for which in [CopyState::Missing, CopyState::Stale] {
-            session.copy(runner, which).await?;
+            session.copy(runner, which).boxed_local().await?;
         }
-        session.follow(runner, &log_name).await?;
+        session.follow(runner, &log_name).boxed_local().await?;
     }
 }
 
@@ -227,7 +227,7 @@ impl<'a> Session<'a> {
                     .for_each(|(_, table)| table.outdate());
                 return runner.save().await;
             }
-            applier.apply(&mut self.replicas, chunk.tables).await?;
+            applier.apply(&mut self.replicas, chunk.tables).boxed_local().await?;
 
             let progress = &mut runner.state.progress;
             let lag = committed_at.map(|at| Timestamp::now().duration_since(at).as_millis().max(0) as f64 / 1000.0);
