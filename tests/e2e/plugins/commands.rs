@@ -12,8 +12,11 @@ fn check_finds_a_result_that_depends_on_batch_size() {
     let scratch = Scratch::new();
     scratch.write("hostile.wasm", hostile_component());
     scratch.write("sample.yson", "{n=12};{n=13};{n=14}");
-    scratch.write("schema.yson", "[{name=n;type=int64}]");
+    scratch.write("schema.yson", "[{name=n;type=int64};{name=wide;type=string}]");
     let check = |options| scratch.ytferry(&["plugin", "check", "hostile.wasm", "--options", options]);
+    // It logs a line for each row, which is too much for a full batch of narrow rows.
+    check("{does=panic}").fails(1, "log limit");
+    scratch.write("sample.yson", format!("{{n=12;wide={}}};{{n=13}};{{n=14}}", "w".repeat(5000)));
     let lines =
         ["text: utf8", "3 in, 2 out, 1 bad", "row 2: it panicked", "makes no difference", "rows/s", "peak memory"];
     assert_printed(check("{does=panic}").succeeds(), &lines);

@@ -69,7 +69,10 @@ fn a_plugin_sees_no_environment_and_no_undeclared_column() {
     // The same search does find what the plugin is given.
     let reveal = "plugin = add; options = {column = n; expression = private; replace = %true}";
     setting
-        .copy(&format!(r#"{reveal}}}; {{plugin = "./hostile.wasm"; options = {{does = search_memory}}"#), "")
+        .copy(
+            &format!(r#"{reveal}}}; {{plugin = "./hostile.wasm"; options = {{does = search_memory}}"#),
+            "schema_inference_mode = from_input",
+        )
         .succeeds();
     assert_eq!(setting.first_text(), "found");
 }
