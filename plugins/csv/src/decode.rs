@@ -156,15 +156,7 @@ impl CsvDecoder {
 }
 
 impl Decoder for CsvDecoder {
-    fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.pending.push(bytes);
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.pending.end();
-        Ok(())
-    }
+    ytferry_rows::keep_input_pending!();
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
         let (head, has_ended) = (self.pending.rest(), self.pending.has_ended());

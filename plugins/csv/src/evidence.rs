@@ -9,6 +9,9 @@ use crate::record::{Dialect, Record, RecordReader};
 /// A double has at most this many digits that matter.
 const DOUBLE_DIGITS: usize = 17;
 
+/// With more words than this, a column is plainly one of text.
+const MOST_STRAY_WORDS: usize = 5;
+
 /// Which of two readings the values have shown.
 #[derive(Clone, Copy, Default)]
 struct Votes([bool; 2]);
@@ -38,6 +41,11 @@ pub(crate) struct Evidence {
     has_time: bool,
     is_wide: bool,
     has_codes: bool,
+    /// How many values look like numbers or dates, and how many like words.
+    typed: usize,
+    words: usize,
+    /// How many lines lie before the first word.
+    first_word: u64,
     marks: Votes,
     orders: Votes,
     habits: Habits,
@@ -52,9 +60,10 @@ impl Evidence {
 
     fn see(&mut self, text: &[u8]) {
         self.has_codes |= is_code(text);
-        if self.text || text.is_empty() {
+        if self.words > MOST_STRAY_WORDS || text.is_empty() {
             return;
         }
+        self.typed += 1;
         let numerals = [DecimalMark::Point, DecimalMark::Comma].map(|mark| Numeral::parse(text, mark));
         if let Some(numeral) = numerals.iter().flatten().next() {
             self.marks.see(numerals[0].is_some(), numerals[1].is_some());
@@ -72,7 +81,7 @@ impl Evidence {
             }
             _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => self.boolean = true,
             _ if read_special(text).is_some() => self.special = true,
-            _ => self.text = true,
+            _ => (self.text, self.typed, self.words) = (true, self.typed - 1, self.words + 1),
         }
     }
 
@@ -95,6 +104,11 @@ impl Evidence {
 
     pub(crate) fn is_empty(&self) -> bool {
         !(self.text || self.boolean || self.number || self.special || self.moment)
+    }
+
+    /// If a few words, such as a total or a unit, make text of numbers or dates: how many lines lie before the first.
+    pub(crate) fn stray_word(&self) -> Option<u64> {
+        ((1..=MOST_STRAY_WORDS).contains(&self.words) && self.typed > self.words).then_some(self.first_word)
     }
 
     pub(crate) fn habits(&self) -> Habits {
@@ -138,14 +152,20 @@ pub(crate) fn gather(
     most_rows: usize,
 ) -> Vec<Evidence> {
     let (mut columns, mut reader) = (vec![Evidence::default(); width], RecordReader::new(dialect));
+    let mut lines_before = 0;
     for _ in 0..most_rows {
-        let Record::Whole { length: length @ 1.., .. } = reader.read(data, is_whole) else { break };
+        let Record::Whole { length: length @ 1.., lines } = reader.read(data, is_whole) else { break };
         // A short record, such as a footer, is an error later; it should not turn a column into text first.
         if reader.len() >= width {
             let fields = columns.iter_mut().zip(reader.fields(data)).filter(|(_, field)| !options.is_null(field.text));
-            fields.for_each(|(column, field)| column.see(field.text.trim_ascii()));
+            for (column, field) in fields {
+                if column.words == 0 {
+                    column.first_word = lines_before;
+                }
+                column.see(field.text.trim_ascii());
+            }
         }
-        data = &data[length..];
+        (data, lines_before) = (&data[length..], lines_before + lines);
     }
     let typed = || columns.iter().filter(|column| !column.text);
     let anywhere = |votes: fn(&Evidence) -> Votes| Votes([0, 1].map(|at| typed().any(|column| votes(column).0[at])));

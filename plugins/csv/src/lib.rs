@@ -20,6 +20,8 @@ use ytferry_sdk::{Codec, Decoder, Description, Encoder, Fault, Format, Input, Pa
 
 use survey::{SURVEY_BYTES, Survey};
 
+const MOST_WARNINGS: usize = 10;
+
 pub struct Csv;
 
 #[cfg(feature = "component")]
@@ -99,6 +101,14 @@ impl Codec for Csv {
         let survey = Survey::new(&options, None, &head, is_whole)?;
         let evidence =
             evidence::gather(&options, survey.dialect, &head[survey.start..], is_whole, survey.names.len(), usize::MAX);
+        let strays = evidence.iter().enumerate().filter_map(|(index, seen)| Some((index, seen.stray_word()?)));
+        for (index, lines_before) in strays.take(MOST_WARNINGS) {
+            ytferry_sdk::log!(
+                "column {:?} is read as text, since line {} has no number or date in it; see the format's null_values",
+                survey.name(index),
+                survey.line + lines_before
+            );
+        }
         // Spreadsheets save empty columns to the right of the table.
         let used = survey
             .names

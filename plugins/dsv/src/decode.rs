@@ -166,15 +166,7 @@ impl DsvDecoder {
 }
 
 impl Decoder for DsvDecoder {
-    fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.pending.push(bytes);
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.pending.end();
-        Ok(())
-    }
+    ytferry_rows::keep_input_pending!();
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
         while self.pending.is_ready() && !self.reader.rows.is_full() {

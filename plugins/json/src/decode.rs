@@ -158,6 +158,19 @@ fn reason(error: &serde_json::Error) -> String {
     error.to_string().split(" at line ").next().unwrap_or_default().to_owned()
 }
 
+/// What people and programs write that JSON does not have.
+fn likely_cause(input: &[u8], error: &serde_json::Error) -> Option<&'static str> {
+    let line = input.split(|byte| *byte == b'\n').nth(error.line().checked_sub(1)?)?;
+    Some(match line.split_at_checked(error.column().checked_sub(1)?)? {
+        (_, [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..]) => "NaN or Infinity without quotes",
+        (_, [b'/' | b'#', ..]) => "a comment",
+        (_, [b'\'', ..]) => "a single quote",
+        (_, [b'`', ..]) => "a Markdown fence",
+        (before, [b'}' | b']', ..]) if before.trim_ascii_end().ends_with(b",") => "a comma before the bracket",
+        _ => return None,
+    })
+}
+
 /// A line that is not JSON can be stepped over if the next one starts a row.
 fn broken_line(input: &[u8], error: &serde_json::Error, has_ended: bool, is_line: bool) -> Result<Outcome> {
     let length = memchr::memchr(b'\n', input).unwrap_or(input.len());
@@ -173,7 +186,7 @@ fn broken_line(input: &[u8], error: &serde_json::Error, has_ended: bool, is_line
     let fault = Fault::data(if error.is_eof() {
         "the input ends inside the row".into()
     } else {
-        format!("not JSON: {} at {place}", reason(error))
+        format!("not JSON: {} at {place}", likely_cause(input, error).map_or_else(|| reason(error), String::from))
     });
     let starts_row = next.is_empty() || input[length..input.len() - next.len() + 1].ends_with(b"\n{");
     if is_line && starts_row { Ok(Outcome::Reject(length, fault)) } else { Err(fault) }
@@ -239,15 +252,7 @@ impl JsonDecoder {
 }
 
 impl Decoder for JsonDecoder {
-    fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.pending.push(bytes);
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.pending.end();
-        Ok(())
-    }
+    ytferry_rows::keep_input_pending!();
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
         if self.pending.is_ready() {

@@ -4,6 +4,22 @@ use ytferry_sdk::{Fault, Result};
 /// An unfinished row up to this size is tried again after every push.
 const SMALL_ROW_BYTES: usize = 4 << 10;
 
+/// The `push` and `finish` of a decoder whose field `pending` is a [`Pending`].
+#[macro_export]
+macro_rules! keep_input_pending {
+    () => {
+        fn push(&mut self, bytes: Vec<u8>) -> ytferry_sdk::Result<()> {
+            self.pending.push(bytes);
+            Ok(())
+        }
+
+        fn finish(&mut self) -> ytferry_sdk::Result<()> {
+            self.pending.end();
+            Ok(())
+        }
+    };
+}
+
 /// Input that has been pushed and not yet decoded.
 #[derive(Debug, Default)]
 pub struct Pending {

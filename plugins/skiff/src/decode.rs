@@ -163,15 +163,7 @@ fn read_other(map: &[u8], rows: &mut Rows, scratch: &mut Vec<u8>) -> Result<()> 
 }
 
 impl Decoder for SkiffDecoder {
-    fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.pending.push(bytes);
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.pending.end();
-        Ok(())
-    }
+    ytferry_rows::keep_input_pending!();
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
         if !self.pending.is_ready() {

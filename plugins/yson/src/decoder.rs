@@ -139,15 +139,7 @@ fn separator_end(bytes: &[u8], at: usize, has_ended: bool) -> Result<usize, Synt
 }
 
 impl Decoder for YsonDecoder {
-    fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.pending.push(bytes);
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.pending.end();
-        Ok(())
-    }
+    ytferry_rows::keep_input_pending!();
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
         if !self.pending.is_ready() {

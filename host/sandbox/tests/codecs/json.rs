@@ -40,7 +40,9 @@ fn a_bad_line_is_stepped_over_with_its_place() {
         (r#"{"a":9223372036854775808}"#, "out of range"),
         (r#"{"a":1,"a":2}"#, "twice"),
         (r#"{"b":1}"#, "strict"),
-        (r#"{"a":1,}"#, "not JSON"),
+        (r#"{"a":1,}"#, "not JSON: a comma before the bracket"),
+        (r#"{"a":NaN}"#, "NaN or Infinity without quotes"),
+        ("// a remark", "a comment"),
         ("17", "must be a JSON object"),
     ] {
         let text = format!("{{\"a\":1}}\n{line}\n{{\"a\":3}}\n");
