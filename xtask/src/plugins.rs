@@ -108,6 +108,8 @@ impl Plugin {
             .args(["rustc", "--profile", "plugin", "--lib", "--crate-type", "cdylib", "--features", "component"])
             .args(["--target", TARGET, "--package", &self.package, "--target-dir"])
             .arg(&target_directory)
+            // In WebAssembly even a choice of three becomes a table, whose indirect jump is dearer than comparing.
+            .args(["--", "-Cjump-tables=no"])
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             .env("AR_wasm32_unknown_unknown", "ar")
             .status()?;

@@ -10,7 +10,7 @@ use crate::decode::Target;
 use crate::record::Dialect;
 
 /// Reads the line at the start of `input`, and gives its length. On `None` the row has to be abandoned.
-#[inline(always)]
+#[inline(never)]
 pub(crate) fn read(
     targets: &[Target],
     Dialect { delimiter, quoting, .. }: Dialect,

@@ -146,7 +146,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads the cells of an object. On `None` the row has to be abandoned.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn row(&mut self, shapes: &[Shape], rows: &mut Rows, scratch: &mut Vec<u8>) -> Option<()> {
         self.each(
             *b"{}",

@@ -7,6 +7,7 @@ use ytferry_sdk::{Cell, Decoded, Decoder, Fault, Primitive, Result, Schema, Type
 use crate::layout::Layout;
 use crate::plan::{Field, Plan, Step};
 use crate::reader::{RESPELLER, Reader, Stop, bad};
+use crate::scalars::{store_dense, store_sparse};
 
 const END_OF_STREAM: u64 = 0xFFFF;
 
@@ -17,7 +18,14 @@ pub(crate) struct SkiffDecoder {
 
 impl SkiffDecoder {
     pub(crate) fn new(plan: Plan, schema: &Schema) -> Self {
-        let reader = RowReader { plan, rows: Rows::new(schema), scratch: Vec::new(), rows_read: 0, saw_end: false };
+        let is_required = |index: &usize| !schema.columns[*index].ty.is_nullable();
+        let dense = plan.steps.iter().flat_map(|step| if let Step::Dense(fields) = step { &fields[..] } else { &[] });
+        let certain =
+            dense.filter(|field| !field.is_optional && field.scalar.is_some()).filter_map(|field| field.column);
+        let has_all_required =
+            certain.filter(is_required).count() == (0..schema.columns.len()).filter(is_required).count();
+        let rows = Rows::new(schema);
+        let reader = RowReader { plan, rows, scratch: Vec::new(), rows_read: 0, saw_end: false, has_all_required };
         Self { reader, pending: Pending::default() }
     }
 }
@@ -28,6 +36,8 @@ struct RowReader {
     scratch: Vec<u8>,
     rows_read: u64,
     saw_end: bool,
+    /// The wire has no way to leave out a required column.
+    has_all_required: bool,
 }
 
 impl RowReader {
@@ -50,16 +60,15 @@ impl RowReader {
         for step in &self.plan.steps {
             match step {
                 Step::Dense(fields) => {
-                    for field in fields {
-                        if store(&mut reader, field, rows).is_none() {
-                            reader = read_field(reader, field, names, rows, scratch)?;
-                        }
+                    let mut rest = &fields[..];
+                    while let [field, later @ ..] = &rest[store_dense(rest, &mut reader.0, rows.cells())..] {
+                        (reader, rest) = (read_field(reader, field, names, rows, scratch)?, later);
                     }
                 }
                 Step::Sparse(fields) => loop {
+                    reader.0 = store_sparse(fields, reader.0, rows.cells());
                     let tag = reader.unsigned(2)?;
                     match fields.get(tag as usize) {
-                        Some(field) if store(&mut reader, field, rows).is_some() => {}
                         Some(field) => reader = read_field(reader, field, names, rows, scratch)?,
                         None if tag == 0xFFFF => break,
                         None => return bad(format_args!("$sparse_columns has no child {tag}")),
@@ -77,12 +86,17 @@ impl RowReader {
         }
         let length = input.len() - reader.0.len();
         Pending::check_size(length)?;
-        rows.end_row(length)?;
+        if self.has_all_required {
+            rows.end_whole_row(length);
+        } else {
+            rows.end_row(length)?;
+        }
         self.rows_read += 1;
         Ok(length)
     }
 
     /// Reads rows until the batch is full. Gives the bytes used, and why it stopped short if it did.
+    #[inline(never)]
     fn fill(&mut self, input: &[u8]) -> (usize, Result<(), Stop>) {
         let mut at = 0;
         while at < input.len() && !self.rows.is_full() {
@@ -95,13 +109,7 @@ impl RowReader {
     }
 }
 
-#[inline(always)]
-fn store(reader: &mut Reader, field: &Field, rows: &mut Rows) -> Option<()> {
-    let (columns, lane) = rows.cells();
-    reader.store(field, columns.get_mut(field.column?).filter(|cells| !cells.is_taken(lane))?, lane)
-}
-
-/// Reads what `store` does not, or says why it cannot be read.
+/// Reads what the fast path does not, or says why it cannot be read.
 #[inline(never)]
 fn read_field<'a>(
     mut reader: Reader<'a>,
@@ -131,6 +139,7 @@ fn read_field<'a>(
     Ok(reader)
 }
 
+#[inline(never)]
 fn read_other(map: &[u8], rows: &mut Rows, scratch: &mut Vec<u8>) -> Result<()> {
     if wire::skip(map, 0) == Some(map.len())
         && let Some(mut pairs) = wire::pairs(map)

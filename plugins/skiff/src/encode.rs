@@ -3,7 +3,8 @@ use ytferry_sdk::schema::cell::{Respeller, Spelling};
 use ytferry_sdk::{Batch, Cell, Encoder, Fault, Format, Result, Schema, wire};
 
 use crate::plan::{Field, Plan, Step};
-use crate::writer::{close_size, open_size, write_field, write_quickly};
+use crate::scalars;
+use crate::writer::{close_size, open_size, write_field};
 
 pub struct SkiffEncoder {
     plan: Plan,
@@ -42,10 +43,10 @@ impl SkiffEncoder {
         for step in &self.plan.steps {
             match step {
                 Step::Dense(fields) => {
-                    for field in fields {
-                        if write_quickly(field, batch, row, out).is_none() {
-                            write_slowly(field, out)?;
-                        }
+                    let mut rest = &fields[..];
+                    while let [field, later @ ..] = &rest[scalars::write_dense(rest, &batch.columns, row, out)..] {
+                        write_slowly(field, out)?;
+                        rest = later;
                     }
                 }
                 Step::Sparse(fields) => {
@@ -55,7 +56,7 @@ impl SkiffEncoder {
                             return Ok(());
                         }
                         out.extend_from_slice(&(tag as u16).to_le_bytes());
-                        write_quickly(field, batch, row, out).map_or_else(|| write_slowly(field, out), Ok)
+                        scalars::write(field, &batch.columns, row, out).map_or_else(|| write_slowly(field, out), Ok)
                     })?;
                     out.extend_from_slice(&[0xFF, 0xFF]);
                 }
@@ -78,6 +79,7 @@ impl SkiffEncoder {
         }
     }
 
+    #[inline(never)]
     fn write_other(&self, batch: &Batch, row: usize, left_over: &[(&[u8], Cell)], out: &mut Vec<u8>) -> Result<()> {
         let size_at = open_size(out);
         out.push(b'{');

@@ -8,6 +8,7 @@ mod encode;
 mod layout;
 mod plan;
 mod reader;
+mod scalars;
 mod schema;
 mod writer;
 

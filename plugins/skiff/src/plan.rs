@@ -4,6 +4,7 @@ use ytferry_rows::Selection;
 use ytferry_sdk::{Fault, Result, Schema};
 
 use crate::layout::Layout;
+use crate::scalars::Scalar;
 use crate::schema::{OTHER_COLUMNS, SPARSE_COLUMNS, Wire, WireType};
 
 /// A column on the wire.
@@ -15,6 +16,7 @@ pub(crate) struct Field {
     /// A byte before the value says whether there is one.
     pub is_optional: bool,
     pub layout: Layout,
+    pub scalar: Option<Scalar>,
 }
 
 /// A child of the root, or a run of plain columns.
@@ -69,10 +71,11 @@ impl Plan {
             let column = selection.declared[index];
             let ty = column.map_or_else(|| wire.to_type(), |at| schema.columns[at].ty.clone());
             let layout = if is_sparse { Layout::of_sparse_column(&ty, wire) } else { Layout::of_column(&ty, wire) };
-            Ok(match layout.map_err(|fault| fault.in_column(&wire.name))? {
-                Layout::Optional { item, wrapped: false } => Field { index, column, is_optional: true, layout: *item },
-                layout => Field { index, column, is_optional: false, layout },
-            })
+            let (is_optional, layout) = match layout.map_err(|fault| fault.in_column(&wire.name))? {
+                Layout::Optional { item, wrapped: false } => (true, *item),
+                layout => (false, layout),
+            };
+            Ok(Field { index, column, is_optional, scalar: column.and_then(|at| Scalar::new(at, &layout)), layout })
         };
         let mut steps = Vec::new();
         for (position, child) in root.children.iter().enumerate() {

@@ -1,11 +1,10 @@
 //! Reads the values of a row.
 
-use ytferry_rows::{Cells, Lane, Pending, write_cell};
+use ytferry_rows::{Pending, write_cell};
 use ytferry_sdk::schema::cell::{Respeller, Spelling, check_decimal, check_string};
-use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell, skip_typed, wire};
+use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell, skip_typed};
 
 use crate::layout::Layout;
-use crate::plan::Field;
 
 pub(crate) const RESPELLER: Respeller = Respeller { from: None, to: Spelling::POSITIONAL, convert_numbers: false };
 
@@ -93,49 +92,6 @@ impl<'a> Reader<'a> {
             }
             _ => return Ok(None),
         }))
-    }
-
-    /// The fast path: moves a well-formed value straight into its column, and leaves the UTF-8 of a string for a check
-    /// of the whole batch. On `None` nothing has been read.
-    #[inline(always)]
-    pub(crate) fn store(&mut self, field: &Field, cells: &mut Cells, lane: Lane) -> Option<()> {
-        let mut input = self.0;
-        if field.is_optional {
-            let (&flag, rest) = input.split_first()?;
-            if flag != 1 {
-                return (flag == 0).then(|| {
-                    cells.put_null(lane);
-                    self.0 = rest;
-                });
-            }
-            input = rest;
-        }
-        let word = u64::from_le_bytes(*input.first_chunk()?);
-        let (bits, length) = match field.layout {
-            Layout::Signed { width, min, max } => {
-                let value = word.cast_signed() << (64 - 8 * width) >> (64 - 8 * width);
-                (min..=max).contains(&value).then_some((value.cast_unsigned(), width))?
-            }
-            Layout::Unsigned { width, max } => {
-                let value = word << (64 - 8 * width) >> (64 - 8 * width);
-                (value <= max).then_some((value, width))?
-            }
-            Layout::Double(_) => (word, 8),
-            Layout::Boolean if word & 0xFE == 0 => (word & 1, 1),
-            Layout::String(_) if word as u32 as usize <= input.len() - 4 => {
-                wire::append(&mut cells.data, input, 4, word as u32 as usize);
-                (cells.data.len() as u64, 4 + word as u32 as usize)
-            }
-            Layout::List(_) | Layout::Tuple(_) | Layout::Variant { .. } => {
-                let (mut reader, start) = (Self(input), cells.data.len());
-                reader.composite(&field.layout, &mut cells.data).map_err(|_| cells.data.truncate(start)).ok()?;
-                (cells.data.len() as u64, input.len() - reader.0.len())
-            }
-            _ => return None,
-        };
-        cells.put(lane, bits);
-        self.0 = &input[length..];
-        Some(())
     }
 
     /// Appends any value as canonical YSON, and its `;`.

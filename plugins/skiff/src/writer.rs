@@ -1,6 +1,6 @@
 //! Writes the values of a row.
 
-use ytferry_sdk::{Batch, Cell, Fault, Result, Values, wire};
+use ytferry_sdk::{Cell, Fault, Result, wire};
 
 use crate::layout::Layout;
 use crate::plan::Field;
@@ -19,7 +19,7 @@ pub(crate) fn close_size(out: &mut [u8], start: usize) {
 }
 
 #[inline(always)]
-fn write_fixed(value: u64, width: usize, out: &mut Vec<u8>) {
+pub(crate) fn write_fixed(value: u64, width: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&value.to_le_bytes());
     out.truncate(out.len() - 8 + width);
 }
@@ -27,47 +27,6 @@ fn write_fixed(value: u64, width: usize, out: &mut Vec<u8>) {
 #[cold]
 fn misfit(cell: Cell<'_>) -> Fault {
     Fault::data(format!("the column's wire type cannot hold this {}", cell.kind_name())).with_value(cell)
-}
-
-/// The fast path: a declared column's scalar that fits. On `None` nothing has been written.
-#[inline(always)]
-pub(crate) fn write_quickly(field: &Field, batch: &Batch, row: usize, out: &mut Vec<u8>) -> Option<()> {
-    let column = batch.columns.get(field.column?)?;
-    if column.is_null(row) {
-        return field.is_optional.then(|| out.push(0));
-    }
-    let (word, width, string) = match (&field.layout, &column.values) {
-        (&Layout::Signed { width, min, max }, Values::Int64(values)) => {
-            values.get(row).filter(|value| (min..=max).contains(value)).map(|value| (*value as u64, width, None))?
-        }
-        (&Layout::Unsigned { width, max }, Values::Uint64(values)) => {
-            values.get(row).filter(|value| **value <= max).map(|value| (*value, width, None))?
-        }
-        (Layout::Double(_), Values::Double(values)) => (values.get(row)?.to_bits(), 8, None),
-        (Layout::Boolean, Values::Boolean(values)) => ((*values.get(row)?).into(), 1, None),
-        (Layout::String(_), Values::String(strings)) => {
-            let (start, length) = strings.span(row);
-            (length as u64, 4, Some((&strings.data, start)))
-        }
-        (Layout::List(_) | Layout::Tuple(_), Values::Yson(nodes)) => {
-            let start = out.len();
-            out.extend(field.is_optional.then_some(1));
-            let written = write_composite(&field.layout, &nodes.data, nodes.span(row).0, out);
-            return written.map(drop).or_else(|| {
-                out.truncate(start);
-                None
-            });
-        }
-        _ => return None,
-    };
-    if field.is_optional {
-        out.push(1);
-    }
-    write_fixed(word, width, out);
-    if let Some((data, start)) = string {
-        wire::append(out, data, start, word as usize);
-    }
-    Some(())
 }
 
 #[inline(never)]

@@ -106,15 +106,27 @@ impl BinaryRows {
         Self(slots.collect())
     }
 
+    /// Reads pairs for as long as they come in the schema's order. Gives where it has stopped, and whether that is
+    /// after the last column. It is a function of its own so that its variables stay in registers.
+    #[inline(never)]
+    fn read_in_order(
+        &self,
+        (columns, lane): (&mut [Cells], Lane),
+        bytes: &[u8],
+        mut at: usize,
+    ) -> Option<(usize, bool)> {
+        for (slot, cells) in self.0.iter().zip(columns) {
+            let Some(value) = slot.after_key(bytes, at) else { return Some((at, false)) };
+            at = slot.read(cells, lane, bytes, value)?;
+        }
+        Some((at, true))
+    }
+
     /// Reads the `{...};` that starts at `start`. On `None` the row has to be abandoned.
     #[inline(always)]
     pub fn read(&self, rows: &mut Rows, bytes: &[u8], start: usize) -> Option<usize> {
-        let (mut at, (columns, lane)) = (start + 1, rows.cells());
-        for (slot, cells) in self.0.iter().zip(columns) {
-            let Some(value) = slot.after_key(bytes, at) else { return self.read_rest(rows, bytes, start, at) };
-            at = slot.read(cells, lane, bytes, value)?;
-        }
-        if bytes.get(at..)?.first_chunk() != Some(b"};") {
+        let (at, is_whole) = self.read_in_order(rows.cells(), bytes, start + 1)?;
+        if !is_whole || bytes.get(at..)?.first_chunk() != Some(b"};") {
             return self.read_rest(rows, bytes, start, at);
         }
         rows.end_whole_row(at + 2 - start);

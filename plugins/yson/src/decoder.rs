@@ -29,6 +29,7 @@ impl YsonDecoder {
     }
 
     /// Reads rows until the batch is full. Gives false if it stops at an unfinished row.
+    #[inline(never)]
     fn fill(&mut self, use_fast_path: bool) -> Result<bool> {
         loop {
             let (input, mut at) = (self.pending.rest(), self.at);
