@@ -110,6 +110,8 @@ impl Plugin {
             .arg(&target_directory)
             // In WebAssembly even a choice of three becomes a table, whose indirect jump is dearer than comparing.
             .args(["--", "-Cjump-tables=no"])
+            // Sinking merges copies of different fixed sizes into one `memory.copy`, which is a call into the host.
+            .arg("-Cllvm-args=-simplifycfg-sink-common=false")
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             .env("AR_wasm32_unknown_unknown", "ar")
             .status()?;

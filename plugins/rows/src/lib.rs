@@ -44,9 +44,12 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
         2..4 => both_ends::<2>(out, bytes),
         4..8 => both_ends::<4>(out, bytes),
         8..16 => both_ends::<8>(out, bytes),
-        16..32 => both_ends::<16>(out, bytes),
-        32..=64 => both_ends::<32>(out, bytes),
-        _ => out.extend_from_slice(bytes),
+        16..=32 => both_ends::<16>(out, bytes),
+        33..=64 => {
+            both_ends::<16>(out, &bytes[..bytes.len() / 2]);
+            both_ends::<16>(out, &bytes[bytes.len() / 2..]);
+        }
+        _ => wire::append_any(out, bytes),
     }
 }
 
@@ -78,6 +81,11 @@ pub fn write_cell(out: &mut Vec<u8>, cell: Cell<'_>) {
         Cell::Yson(node) => return append(out, node),
         Cell::Int64(value) => (wire::INT64, wire::zigzag(value)),
         Cell::Uint64(value) => (wire::UINT64, value),
+        Cell::String(long) => {
+            out.push(wire::STRING);
+            wire::write_varint(out, 2 * long.len() as u64);
+            return wire::append_any(out, long);
+        }
         _ => return wire::write_cell(out, cell),
     };
     let (block, length) = marked_varint(marker, value);

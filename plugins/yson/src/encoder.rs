@@ -18,7 +18,7 @@ const CELL_OVERHEAD: usize = 12;
 
 struct Field {
     name: Vec<u8>,
-    /// `name=` in binary, padded to at least a block.
+    /// `name=` in binary, padded to at least two blocks.
     key: Vec<u8>,
     key_length: usize,
     /// Its type, if that is spelled differently in the output.
@@ -41,7 +41,7 @@ impl YsonEncoder {
             let mut key = Vec::new();
             wire::write_key(&mut key, &column.name);
             let key_length = key.len();
-            key.resize(key_length.max(BLOCK), 0);
+            key.resize(key_length.max(2 * BLOCK), 0);
             let respelled = spelling.affects(&column.ty).then(|| column.ty.clone());
             let shape = Shape::new(&column.ty).filter(|_| spelling == Spelling::NAMED);
             Field { name: column.name.to_vec(), key, key_length, respelled, shape }
@@ -131,16 +131,19 @@ impl Output<'_> {
 
     #[inline(always)]
     fn copy(&mut self, source: &[u8], start: usize, length: usize) {
-        if length <= BLOCK
-            && let Some(block) = source.get(start..start + BLOCK)
-        {
-            self.bytes[self.at..self.at + BLOCK].copy_from_slice(block);
-        } else if length <= 2 * BLOCK
-            && let Some(block) = source.get(start..start + 2 * BLOCK)
-        {
-            self.bytes[self.at..self.at + 2 * BLOCK].copy_from_slice(block);
-        } else {
-            self.bytes[self.at..self.at + length].copy_from_slice(&source[start..start + length]);
+        /// If this were inlined, the compiler would merge it with the copies of fixed size.
+        #[inline(never)]
+        fn copy_any(to: &mut [u8], from: &[u8]) {
+            to[..from.len()].copy_from_slice(from);
+        }
+        match source.get(start..start + 2 * BLOCK).filter(|_| length <= 2 * BLOCK) {
+            Some(blocks) => {
+                self.bytes[self.at..self.at + BLOCK].copy_from_slice(&blocks[..BLOCK]);
+                if length > BLOCK {
+                    self.bytes[self.at + BLOCK..self.at + 2 * BLOCK].copy_from_slice(&blocks[BLOCK..]);
+                }
+            }
+            None => copy_any(&mut self.bytes[self.at..], &source[start..start + length]),
         }
         self.at += length;
     }

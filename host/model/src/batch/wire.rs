@@ -142,13 +142,21 @@ pub fn pairs(node: &[u8]) -> Option<impl Iterator<Item = (&[u8], Cell<'_>)>> {
 /// in WebAssembly any other copy is a call into the host.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, source: &[u8], start: usize, length: usize) {
+    let Some(block) = source.get(start..).and_then(<[u8]>::first_chunk::<64>).filter(|_| length <= 64) else {
+        return append_any(out, &source[start..start + length]);
+    };
     let end = out.len() + length;
-    match source.get(start..).and_then(<[u8]>::first_chunk::<64>) {
-        Some(block) if length <= 16 => out.extend_from_slice(&block[..16]),
-        Some(block) if length <= 64 => out.extend_from_slice(block),
-        _ => out.extend_from_slice(&source[start..start + length]),
+    out.extend_from_slice(&block[..16]);
+    if length > 16 {
+        out.extend_from_slice(&block[16..]);
     }
     out.truncate(end);
+}
+
+/// The alternative to a copy of fixed size. If it were inlined, the compiler would merge the two into one call.
+#[inline(never)]
+pub fn append_any(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.extend_from_slice(bytes);
 }
 
 #[inline]
