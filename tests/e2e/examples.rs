@@ -59,7 +59,7 @@ fn the_load_examples_give_what_they_promise() {
     let (scratch, _) = run_twice("loads");
     let main = |path| read(&scratch, "loads/clusters/main", path);
     assert_eq!(main("//home/static/by_region{id}"), rows("{id=1};{id=3};{id=2};{id=4}"));
-    assert_eq!(main("//home/copies/by_id{id}"), rows("{id=1};{id=2};{id=3};{id=4}"));
+    assert_eq!(main("//home/copies/orders{id}"), rows("{id=1};{id=2};{id=3};{id=4};{id=5}"));
     assert_eq!(main("//home/monthly/orders/2025-02{id}"), rows("{id=3};{id=4}"));
     assert_eq!(main("//home/dynamic/by_region/south{id}"), rows("{id=2};{id=4}"));
     let upserted = "{id=4;region=south;note=discounted};{id=5;region=#;note=BigStringValueStub}";

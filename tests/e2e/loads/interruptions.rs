@@ -4,7 +4,7 @@ use super::{KEYED, MODES, TABLE, World, last_of_each, numbered_csv};
 use crate::support::{Gate, Invocation, Outcome, rows};
 
 const SLOWLY: &str =
-    "range_size=500; max_streams=1; transaction_timeout=\"1s\"; proxy_discovery=%false; key_columns=[id]";
+    "range_size=1000; max_streams=1; transaction_timeout=\"2s\"; proxy_discovery=%false; key_columns=[id]";
 const OLD: &str = "{id=0;v=old};{id=1000;v=old}";
 
 /// The command, and how many of its kind go through first.
@@ -54,7 +54,7 @@ fn replace_at_each_step(mode: &str, before_the_swap: &[Step], after_it: &[Step])
 
 #[test]
 fn a_direct_load_is_finished_from_any_step() {
-    let before = [("/insert_rows", 3), ("/unmount_table", 0), ("/move", 0)];
+    let before = [("/insert_rows", 2), ("/unmount_table", 0), ("/move", 0)];
     replace_at_each_step(MODES[0], &before, &[("/mount_table", 1), ("/remove", 0), ("/remove", 1)]);
 }
 
@@ -78,7 +78,7 @@ fn a_resumed_load_needs_no_policy() {
     world.scratch.write("in.csv", numbered_csv(900, 300));
     world.dynamic_table(&format!("schema={KEYED}"), "");
     let load = || world.load("dynamic", "in.csv", SLOWLY);
-    let rerun = kill_and_rerun(&world, load, ("/insert_rows", 3), || assert!(!world.served().is_empty()));
+    let rerun = kill_and_rerun(&world, load, ("/insert_rows", 2), || assert!(!world.served().is_empty()));
     assert!(rerun.report["resumed_ranges"].as_u64().unwrap() > 0);
     assert_eq!(world.served(), last_of_each(900, 300));
     load().fails(2, "already holds rows");

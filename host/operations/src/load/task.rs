@@ -179,7 +179,7 @@ impl Situation<'_> {
     /// Tells the route once for a run, with the reason of its first table.
     pub fn announce(&self, route: Route, reason: String) {
         let progress = &self.loader.job.run.progress;
-        if progress.update(|report| report.route.is_none()) {
+        if progress.update(|report| report.route.replace(report.route.unwrap_or(route)).is_none()) {
             progress.set_route(route, reason);
         }
     }
