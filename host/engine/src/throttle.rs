@@ -1,10 +1,12 @@
 //! `max_bytes_per_second`.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::Instant;
+use ytferry_model::batch::{Fault, Input};
 
 use crate::BlockStream;
 
@@ -56,5 +58,46 @@ impl Pace {
         let idle = settled.elapsed().saturating_sub(BURST);
         *settled += idle + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
         *settled
+    }
+}
+
+/// What a decoder has read at offsets and not yet waited for. Waiting inside its call would use up a plugin's time.
+#[derive(Default)]
+pub(crate) struct Debt {
+    throttle: Throttle,
+    bytes: Arc<AtomicUsize>,
+}
+
+struct Counted(Arc<dyn Input>, Arc<AtomicUsize>);
+
+impl Debt {
+    pub fn new(throttle: Throttle) -> Self {
+        Self { throttle, bytes: Arc::default() }
+    }
+
+    pub fn watch(&self, input: Arc<dyn Input>) -> Arc<dyn Input> {
+        Arc::new(Counted(input, self.bytes.clone()))
+    }
+
+    /// When the reading may go on, if it has to wait.
+    pub fn settle(&self) -> Option<Instant> {
+        let (pace, bytes) = (self.throttle.0.as_ref()?, self.bytes.swap(0, Relaxed));
+        (bytes > 0).then(|| pace.charge(bytes))
+    }
+}
+
+impl Input for Counted {
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn is_complete(&self) -> bool {
+        self.0.is_complete()
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>, Fault> {
+        let bytes = self.0.read(offset, length)?;
+        self.1.fetch_add(bytes.len(), Relaxed);
+        Ok(bytes)
     }
 }

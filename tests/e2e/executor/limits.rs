@@ -1,5 +1,5 @@
 use super::{copy, executor, jobs, pair};
-use crate::support::{Gate, wait_until};
+use crate::support::{Gate, Scratch, wait_until};
 
 #[test]
 fn the_rate_limit_holds_for_all_streams_and_jobs_together() {
@@ -13,6 +13,21 @@ fn the_rate_limit_holds_for_all_streams_and_jobs_together() {
         assert!(report["seconds"].as_f64().unwrap() > 1.4, "{report}");
         assert_eq!(pair.west.read_file(output), noise);
     }
+}
+
+#[test]
+fn the_rate_limit_holds_for_a_file_that_is_read_at_offsets() {
+    let scratch = Scratch::new();
+    let noise = |_| format!("{{v=\"{:x}\"}};", fastrand::u128(..));
+    scratch.write("in.yson", (0..2000).map(noise).collect::<String>());
+    scratch.ytferry(&["convert", "in.yson", "in.parquet"]).succeeds();
+    let rate = scratch.path("in.parquet").metadata().unwrap().len() / 3;
+    let load = format!(
+        "type=static_load; proxy=\"local://c\"; source={{type=files; url=\"in.parquet\"}}; max_bytes_per_second={rate}; \
+         output_table_path=\"//home/t\"; transforms=[{{plugin=filter; options={{expression=\"v != v\"}}}}]"
+    );
+    let report = scratch.spec(&load).succeeds().report;
+    assert!(report["rows"] == 0 && report["stage_seconds"]["transfer"].as_f64().unwrap() > 2.5, "{report}");
 }
 
 #[test]

@@ -14,6 +14,7 @@ use super::encode::Message;
 use super::rejects::{Content, REJECTED_ROWS, Rejects, record};
 use super::source::{Table, Tally};
 use super::{BadRow, Chain, Failure, Outlet, Rows, Step, Venue};
+use crate::throttle::Debt;
 use crate::{Block, Error, Payload, Result, Unit};
 
 /// How much is gathered for one push to the decoder.
@@ -33,6 +34,7 @@ pub(super) struct Reading<'a> {
     output: Option<&'a Sender<Message>>,
     abandoned: &'a CancellationToken,
     only_counts: bool,
+    debt: Debt,
     /// Rows decoded so far, bad ones included.
     rows: u64,
     /// How many there should be, if the source says so in advance.
@@ -61,6 +63,7 @@ impl<'a> Reading<'a> {
             output,
             abandoned,
             only_counts: false,
+            debt: Debt::default(),
             rows: 0,
             expected: None,
             filtered: 0,
@@ -76,10 +79,11 @@ impl<'a> Reading<'a> {
         table: &Table,
         range: u64,
         input: Payload,
+        debt: Debt,
         output: &Sender<Message>,
         abandoned: &CancellationToken,
     ) -> Result<()> {
-        let mut reading = Reading::new(table, range, Some(output), abandoned);
+        let mut reading = Reading { debt, ..Reading::new(table, range, Some(output), abandoned) };
         reading.read(input).map_err(|failure| reading.explain(failure))?;
         if !matches!(table.venue, Venue::Job) {
             reading.confirm_undeclared_columns()?;
@@ -153,8 +157,9 @@ impl<'a> Reading<'a> {
 
     fn read(&mut self, Payload { mut blocks, count }: Payload) -> Result<(), Failure> {
         let Table { pipeline, source, .. } = self.table;
-        let decoder =
-            pipeline.input.codec.decoder(&pipeline.input.format, &pipeline.input_schema, source.part(self.range));
+        let mut part = source.part(self.range);
+        part.input = self.debt.watch(part.input);
+        let decoder = pipeline.input.codec.decoder(&pipeline.input.format, &pipeline.input_schema, part);
         let mut decoder = decoder.map_err(|fault| self.blame_decoder(fault))?;
         self.expected = count.get().filter(|_| source.unit() == Unit::Rows);
         let mut chain = Chain::new(&pipeline.steps);
@@ -215,6 +220,9 @@ impl<'a> Reading<'a> {
     fn drain(&mut self, decoder: &mut dyn Decoder, chain: &mut Chain) -> Result<(), Failure> {
         let table = self.table;
         while let Some(decoded) = table.timed("decode", || decoder.next_batch()).map_err(|f| self.blame_decoder(f))? {
+            if let Some(due) = self.debt.settle() {
+                self.wait(async { tokio::time::sleep_until(due).await })?;
+            }
             self.transform(decoded, chain)?;
             if let Some(expected) = self.expected.filter(|expected| self.rows > *expected) {
                 return Err(

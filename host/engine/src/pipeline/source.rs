@@ -16,7 +16,7 @@ use super::decode::Reading;
 use super::encode::{self, Message};
 use super::{Failure, Pipeline, Rows, Step, TRANSCODED_RECIPE, Venue};
 use crate::remote::{Kit, Recipe, out_of_reach};
-use crate::throttle::Throttle;
+use crate::throttle::{Debt, Throttle};
 use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit};
 
 /// The batches between the stages and inside the plugins, with their compression contexts.
@@ -151,7 +151,8 @@ async fn start_decoding(
     let (sender, batches) = mpsc::channel(1);
     let abandoned = CancellationToken::new();
     let abandon_on_drop = abandoned.clone().drop_guard();
-    let decoder = spawn_blocking(move || Reading::run(&table, range, input, &sender, &abandoned));
+    let debt = Debt::new(Throttle::of_input());
+    let decoder = spawn_blocking(move || Reading::run(&table, range, input, debt, &sender, &abandoned));
     let verdict = async move {
         let _abandon_on_drop = abandon_on_drop;
         decoder.await?
