@@ -111,11 +111,11 @@ def test_appends_with_more_equal_cursors_than_are_remembered(shop):
     assert shop.tuples("t", "id") == [(key,) for key in range(10_002)]
 
 
-@pytest.mark.parametrize("schedule", ["1s", "* * * * * *"])
+@pytest.mark.parametrize("schedule", ["2s", "*/2 * * * * *"])
 @pytest.mark.parametrize("shop", ["postgres"], indirect=True)
 def test_a_scheduled_snapshot_repeats(shop, schedule):
     shop.sql("CREATE TABLE t (id integer PRIMARY KEY)", "INSERT INTO t VALUES (1)")
-    with shop.running(f'schedule = "{schedule}"; cleanup_policy = drop', transfer_type="snapshot", phase="waiting"):
+    with shop.running(f'schedule = "{schedule}"; cleanup_policy = drop', transfer_type="snapshot"):
         shop.converges("t", "id")
         shop.sql("UPDATE t SET id = 2")
         shop.converges("t", "id")

@@ -65,12 +65,13 @@ class Shop:
         return (self.workspace.path / "transfer.log").read_text()
 
     @contextlib.contextmanager
-    def running(self, keys="", source="", transfer_type="snapshot_and_increment", phase="replicating"):
-        """A transfer that has reached `phase`, and that must stop cleanly on SIGTERM afterwards."""
+    def running(self, keys="", source="", transfer_type="snapshot_and_increment"):
+        """A transfer that follows the log or a schedule, and that must stop cleanly on SIGTERM afterwards."""
+        phases = ("snapshot", "waiting") if transfer_type == "snapshot" else ("replicating",)
         self.spec(f"transfer_type = {transfer_type}; {keys}", source)
         with self.start() as self.process:
             try:
-                wait_until(f"it is {phase}", lambda: self.check_alive() and self.status()["phase"] == phase, 200)
+                wait_until("it has started", lambda: self.check_alive() and self.status()["phase"] in phases, 200)
                 yield self.process
                 self.check_alive()
                 self.process.send_signal(signal.SIGTERM)
@@ -96,7 +97,7 @@ class Shop:
         text = lambda value: value.decode() if isinstance(value, bytes) else value  # noqa: E731
         return sorted(tuple(text(row[name]) for name in columns.split(", ")) for row in self.rows(table))
 
-    def eventually(self, read, expected, seconds=120):
+    def eventually(self, read, expected, seconds=60):
         """Wait until `read` gives `expected`. It may fail meanwhile, as while a table is swapped."""
         from yt.wrapper import YtError
 

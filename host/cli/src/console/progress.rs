@@ -25,11 +25,13 @@ async fn show(progress: &Progress) -> Infallible {
     let bar = if tracing::enabled!(tracing::Level::INFO) { BARS.add(bar) } else { bar };
     let period = if bar.is_hidden() { LOG_EVERY } else { REDRAW_EVERY };
     let mut ticks = interval_at(Instant::now() + period, period);
+    let mut shown = (0, 0, 0);
     loop {
         ticks.tick().await;
         let (done, expected) = progress.position();
         let nodes = progress.update(|report| report.copied_nodes + report.unchanged_nodes + report.failed_nodes);
-        if expected == 0 && nodes == 0 {
+        // A transfer that keeps running has nothing to show between its loads.
+        if std::mem::replace(&mut shown, (done, expected, nodes)) == shown && done == expected {
             continue;
         }
         let nodes = if nodes > 0 { format!(", {nodes} nodes") } else { String::new() };

@@ -28,7 +28,7 @@ pub async fn log_in<T>(address: &Address, work: impl Future<Output = Result<T>>)
 pub fn broken(error: std::io::Error) -> Error {
     match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
         Some(refusal) => Error::failed(format!("TLS failed: {refusal}")).with_hint(TLS_HINT),
-        None => Error::from_cause(Fault::Transient, &error),
+        None => Error::from_cause(Fault::Transient, &error).context("the connection to the database failed"),
     }
 }
 

@@ -9,7 +9,6 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
-use sha2::{Digest, Sha256};
 use ytferry_engine::{Error, Result};
 
 use super::connection::{Session, explain};
@@ -86,12 +85,12 @@ struct Parser {
 }
 
 impl BinlogReader {
-    pub async fn start(mut session: Session, log_name: &str, position: Position, tables: &[Followed]) -> Result<Self> {
+    pub async fn start(mut session: Session, position: Position, tables: &[Followed]) -> Result<Self> {
         let settings = "SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000";
         session.query(settings).await?;
         let lacks_names = session.query_one("SELECT @@global.binlog_row_metadata").await?.text(0) != "FULL";
-        // Two readers with one id push each other out, so each transfer has its own.
-        let server_id = Reader(&Sha256::digest(log_name)).big_endian(4)? as u32 | 1 << 31;
+        // Two readers with one id push each other out, so each connection has its own.
+        let server_id = session.0.id() | 1 << 31;
         if position.offset > u32::MAX.into() {
             return Err(log_gap("the position is past 4 GiB in its file"));
         }

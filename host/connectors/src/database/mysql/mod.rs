@@ -147,9 +147,9 @@ impl Database for MySql {
         self.open_snapshot(&[], 0, true).await?.position.ok_or_else(|| Error::failed("the server has no binary log"))
     }
 
-    async fn open_log(&self, log_name: &str, position: &str, tables: &[Followed]) -> Result<Box<dyn Log>> {
+    async fn open_log(&self, _log_name: &str, position: &str, tables: &[Followed]) -> Result<Box<dyn Log>> {
         let session = Session::open(&self.address).await?;
-        Ok(Box::new(log::BinlogReader::start(session, log_name, position.parse()?, tables).await?))
+        Ok(Box::new(log::BinlogReader::start(session, position.parse()?, tables).await?))
     }
 
     async fn backlog(&self, connection: &mut dyn Connection, _log_name: &str, position: &str) -> Result<u64> {

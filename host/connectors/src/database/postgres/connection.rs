@@ -70,7 +70,10 @@ fn explain(error: tokio_postgres::Error) -> Error {
     if let Some(refusal) = error.as_db_error() {
         return server_error(refusal.code().code(), refusal.message());
     }
-    let plain = Error::from_cause(if error.is_closed() { Fault::Transient } else { Fault::Final }, &error);
+    if error.is_closed() {
+        return Error::transient("the database closed the connection");
+    }
+    let plain = Error::from_cause(Fault::Final, &error);
     match error.into_source().map(|cause| cause.downcast::<std::io::Error>()) {
         Some(Ok(failure)) => broken(*failure),
         _ if plain.message.contains("TLS") => plain.with_hint(TLS_HINT),

@@ -45,11 +45,14 @@ struct Session<'a> {
 
 /// It ends only with an error.
 pub async fn run(transfer: &Transfer, loader: &Loader, runner: &mut Runner) -> Result<()> {
-    loader.job.run.progress.set_route(Route::Transcode, "changes are decoded, and applied by key");
+    let progress = &loader.job.run.progress;
+    if progress.update(|report| report.route.is_none()) {
+        progress.set_route(Route::Transcode, "changes are decoded, and applied by key");
+    }
     loop {
         let mut session = Session::plan(transfer, loader, &mut runner.state).boxed_local().await?;
         for refusal in session.refusals.drain(..) {
-            loader.job.run.progress.note(format!("left out until that is put right: {refusal}"));
+            progress.note(format!("left out until that is put right: {refusal}"));
             runner.record(runner.state.progress.phase, &Err(refusal));
         }
         let log_name = session.keep_log(transfer, runner).await?;
