@@ -71,6 +71,19 @@ impl CsvEncoder {
 
     #[inline(always)]
     fn text(&self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let delimiter = self.delimiter;
+        // One pass settles most texts: ASCII without control characters, quotes or delimiters.
+        let is_special = |byte: u8| (byte.cast_signed() < 0x20) | (byte == b'"') | (byte == delimiter);
+        let is_plain = text.first().is_some_and(|first| *first != b' ') && !any_byte(text, is_special);
+        if is_plain && !self.is_one_column && !self.options.is_null(text) {
+            append(out, text);
+            return Ok(());
+        }
+        self.awkward_text(text, out)
+    }
+
+    #[inline(never)]
+    fn awkward_text(&self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
         if ytferry_rows::lines::check_utf8(text).is_err() {
             return Err(Fault::data("CSV cannot hold bytes that are not UTF-8"));
         }

@@ -27,7 +27,8 @@ pub fn utf8_length(bytes: &[u8]) -> usize {
 /// Refuses bytes that are not UTF-8, naming the option that reads them.
 #[inline]
 pub fn check_utf8(bytes: &[u8]) -> Result<()> {
-    if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
+    // In WebAssembly `is_ascii` takes four bytes at a time, which suits only short texts.
+    if bytes.len() < 32 && bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
         return Ok(());
     }
     Err(Fault::data(

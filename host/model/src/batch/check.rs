@@ -141,9 +141,8 @@ impl Strings {
     }
 
     fn are_utf8(&self) -> bool {
-        let whole = || simdutf8::basic::from_utf8(&self.data);
-        self.data.is_ascii()
-            || whole().is_ok_and(|text| self.offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
+        let whole = simdutf8::basic::from_utf8(&self.data);
+        whole.is_ok_and(|text| self.offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
     }
 
     fn validate_labels(&self, rows: usize) -> Result<()> {
