@@ -154,6 +154,9 @@ impl Link {
             Some(Fault::OneKeyPage) => request.head = request.head.replacen("list-type=2", "list-type=2&max-keys=1", 1),
             _ => {}
         }
+        // A client names the whole address when it takes this for its HTTP proxy.
+        let origin = format!(" http://{}/", request.header("host").unwrap_or_default());
+        request.head = request.head.replacen(&origin, " /", 1);
         // After its test has ended, the port may belong to another test's server.
         let _in_use = self.alive.upgrade().ok_or(io::ErrorKind::ConnectionAborted)?;
         let mut server = TcpStream::connect(self.server)?;

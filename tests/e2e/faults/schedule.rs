@@ -112,8 +112,7 @@ fn access_of(world: &World) -> Option<Node> {
 fn assert_same(found: &Contents, allowed: &[&Contents], when: &str) {
     for name in found.keys().chain(allowed.iter().flat_map(|state| state.keys())) {
         let is_allowed = allowed.iter().any(|state| state.get(name) == found.get(name));
-        let shown: String = format!("{:?}", found.get(name)).chars().take(300).collect();
-        assert!(is_allowed, "wrong data in `{name}` after {when}: {shown}");
+        assert!(is_allowed, "wrong data in `{name}` after {when}: {:.300}", format!("{:?}", found.get(name)));
     }
 }
 
