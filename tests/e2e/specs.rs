@@ -89,7 +89,8 @@ fn the_manual_names_every_key_of_every_operation() {
         ("type=static_load", &["loads", "transfers"]),
         ("type=dynamic_load", &["loads", "transfers"]),
     ] {
-        let manual: String = [pages, &["specs", "transforms", "cluster-executor", "endpoints"]].concat().iter().map(read).collect();
+        let manual: String =
+            [pages, &["specs", "transforms", "cluster-executor", "endpoints"]].concat().iter().map(read).collect();
         let stderr = scratch.spec(&format!("{keys}; zzzzzzzzzzzz=1")).fails(2, "expected one of: ").stderr;
         let known = stderr.split_once("expected one of: ").unwrap().1.trim().split(", ");
         let missing: Vec<_> = known.filter(|key| !manual.contains(&format!("`{key}`"))).collect();

@@ -1,6 +1,6 @@
 //! What a sample of a column's values says about its type and its author's habits.
 
-use ytferry_rows::text::{DateOrder, DecimalMark, Habits, Moment, Numeral, is_code, read_special};
+use ytferry_rows::text::{DateOrder, DecimalMark, Habits, Moment, Numeral, is_code, read_plain_double, read_special};
 use ytferry_sdk::Primitive;
 
 use crate::Options;
@@ -64,6 +64,9 @@ impl Evidence {
             return;
         }
         self.typed += 1;
+        if self.see_plain(text) {
+            return;
+        }
         let numerals = [DecimalMark::Point, DecimalMark::Comma].map(|mark| Numeral::parse(text, mark));
         if let Some(numeral) = numerals.iter().flatten().next() {
             self.marks.see(numerals[0].is_some(), numerals[1].is_some());
@@ -79,10 +82,31 @@ impl Evidence {
                 self.has_time |= moment.has_time;
                 self.is_wide |= moment.to_cell(Primitive::Timestamp).is_err();
             }
-            _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => self.boolean = true,
             _ if read_special(text).is_some() => self.special = true,
             _ => (self.text, self.typed, self.words) = (true, self.typed - 1, self.words + 1),
         }
+    }
+
+    /// Booleans, and the short numbers that have only one reading, which are most cells of most files.
+    fn see_plain(&mut self, text: &[u8]) -> bool {
+        if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") {
+            self.boolean = true;
+            return true;
+        }
+        let is_plain = text.len() <= 15 && read_plain_double(text).is_some_and(|(_, length)| length == text.len());
+        match text.iter().rev().position(|byte| !byte.is_ascii_digit() && *byte != b'-') {
+            _ if !is_plain || text.iter().any(u8::is_ascii_alphabetic) => return false,
+            None => {}
+            // The point may set thousands apart.
+            Some(3) => return false,
+            Some(_) => {
+                self.marks.see(true, false);
+                self.fraction[0] = true;
+            }
+        }
+        self.number = true;
+        self.negative |= text.starts_with(b"-");
+        true
     }
 
     fn see_number(&mut self, numeral: &Numeral) {
