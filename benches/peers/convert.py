@@ -10,8 +10,8 @@ import duckdb
 from harness import Workspace
 from side_by_side import MB, Comparison, arguments, scratch
 
-CSV_ROW_BYTES = 172
-JSON_ROW_BYTES = 300
+CSV_ROW_BYTES = 158
+JSON_ROW_BYTES = 271
 SMALL_RUNS = 21
 ROWS = """
     select i as id,
@@ -30,8 +30,8 @@ ROWS = """
 DIGEST = """
     select count(*), sum(hash(id::bigint, time::timestamptz, user_id::bigint, nullif(email, ''), kind, country, url,
         agent, status::bigint, latency::double, price::double, is_bot::boolean)) from '{path}'"""
-OFFLINE = "set autoinstall_known_extensions = false"
-DUCKDB = f"import duckdb; duckdb.sql(\"{OFFLINE}; copy (from '{{source}}') to '{{target}}'\")"
+SETTINGS = "set autoinstall_known_extensions = false; set enable_progress_bar = false"
+DUCKDB = f"import duckdb; duckdb.sql(\"{SETTINGS}; copy (from '{{source}}') to '{{target}}'\")"
 # Each streams where pyarrow can. It has no JSON writer.
 PYARROW = {
     ("csv", "parquet"): "r = csv.open_csv('{source}'); w = parquet.ParquetWriter('{target}', r.schema)",
@@ -88,7 +88,7 @@ def convert_small_files(workspace: Workspace) -> None:
 
 def main() -> None:
     options = arguments(__doc__, megabytes=1000).parse_args()
-    duckdb.sql(f"{OFFLINE}; set timezone = 'UTC'")
+    duckdb.sql(f"{SETTINGS}; set timezone = 'UTC'")
     with scratch() as workspace:
         convert_small_files(workspace)
         for kind, row_bytes in [("csv", CSV_ROW_BYTES), ("jsonl", JSON_ROW_BYTES)]:
