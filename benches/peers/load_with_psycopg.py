@@ -1,6 +1,7 @@
 """What a user would write without ytferry: psycopg's binary COPY into the official client's write_table."""
 
 import datetime
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -35,7 +36,7 @@ def main() -> None:
     url, proxy, table = sys.argv[1:]
     # Its fastest settings on loopback.
     config = {"proxy": {"content_encoding": "identity"}, "write_retries": {"enable": False}}
-    yt.wrapper.YtClient(proxy, config=config).write_table(table, rows(url), format="yson")
+    yt.wrapper.YtClient(proxy, os.environ["YT_TOKEN"], config).write_table(table, rows(url), format="yson")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from typing import Any
 
 from harness import Cluster, Workspace, served_cluster, wait_until
 from harness.databases import PASSWORD, Postgres, postgres
-from side_by_side import MB, Comparison, _peak_bytes, scratch, table_digest
+from side_by_side import MB, Comparison, peak_bytes, scratch, table_digest
 
 COLUMNS = """id bigint PRIMARY KEY, customer integer NOT NULL, created timestamptz NOT NULL, price numeric(12, 2),
     weight double precision, is_paid boolean, status text, email text, note text"""
@@ -94,7 +94,7 @@ class Bench:
         peer_seconds, started = time.perf_counter() - started, time.perf_counter()
         with self.replicating() as process:
             wait_until("the last row has come", lambda: self.lookup([0]), seconds=900)
-            seconds, peak = time.perf_counter() - started, _peak_bytes(process.pid)
+            seconds, peak = time.perf_counter() - started, peak_bytes(process.pid)
             self.check()
             lags = self.lags()
         print(f"| {title} | {seconds:.2f} | {peer_seconds:.2f} | {peer_seconds / seconds:.2f} ", end="")
