@@ -83,7 +83,7 @@ fn the_manual_names_every_key_of_every_operation() {
         |page: &&str| std::fs::read_to_string(format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
     for (keys, pages) in [
         ("type=remote_copy", &["remote-copy"][..]),
-        ("type=s3_export", &["backup"]),
+        ("type=s3_export", &["backup", "table-files"]),
         ("type=s3_export; layout=files", &["backup", "table-files"]),
         ("type=s3_restore", &["backup"]),
         ("type=static_load", &["loads", "transfers"]),

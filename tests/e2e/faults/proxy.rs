@@ -155,8 +155,10 @@ impl Link {
             _ => {}
         }
         // A client names the whole address when it takes this for its HTTP proxy.
-        let origin = format!(" http://{}/", request.header("host").unwrap_or_default());
-        request.head = request.head.replacen(&origin, " /", 1);
+        if request.first_line().contains(" http://") {
+            let host = request.header("host").unwrap_or_default().to_owned();
+            request.head = request.head.replacen(&format!("http://{host}"), "", 1).replace(&host, "localhost");
+        }
         // After its test has ended, the port may belong to another test's server.
         let _in_use = self.alive.upgrade().ok_or(io::ErrorKind::ConnectionAborted)?;
         let mut server = TcpStream::connect(self.server)?;

@@ -41,9 +41,9 @@ impl World {
 
     /// A run with small ranges and short timeouts.
     pub fn run(&self, keys: &str) -> Invocation {
-        let limits =
-            format!("range_size=2500; max_streams={MAX_STREAMS}; transaction_timeout=\"3s\"; idle_timeout=\"2s\"");
-        self.scratch.spec(&format!("{keys}; {limits}")).env("MASK_KEY", "key")
+        let ranges = if keys.contains("range_size") { "" } else { "range_size=2500;" };
+        let limits = format!("max_streams={MAX_STREAMS}; transaction_timeout=\"3s\"; idle_timeout=\"2s\"");
+        self.scratch.spec(&format!("{keys}; {ranges} {limits}")).env("MASK_KEY", "key")
     }
 
     /// As if every transaction had expired.

@@ -9,7 +9,7 @@ const NODE_KEY: &str = "p/home/source";
 
 fn export_keys(proxy: &str, store: &str, shape: Shape) -> String {
     let parts = if matches!(shape, Shape::LargeFile) { "\"16MiB\"" } else { "2500" };
-    let store = format!("s3={{endpoint={store:?}; piece_size_mib=5}}; part_size={parts}");
+    let store = format!("s3={{endpoint={store:?}; piece_size_mib=5}}; range_size={parts}");
     format!("type=s3_export; proxy={proxy:?}; input_paths=[{SOURCE:?}]; output_url=\"s3://bucket/p\"; {store}")
 }
 
