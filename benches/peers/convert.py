@@ -13,9 +13,10 @@ from side_by_side import MB, Comparison, arguments, scratch
 CSV_ROW_BYTES = 158
 JSON_ROW_BYTES = 271
 SMALL_RUNS = 21
+# No time is a whole second, which DuckDB would spell in a way that its own JSON reader then refuses.
 ROWS = """
     select i as id,
-        timestamp '2024-01-01' + to_microseconds(i * 1000 + (hash(i, 1) % 1000)::bigint) as time,
+        timestamp '2024-01-01' + to_microseconds(i * 1000 + 1 + (hash(i, 1) % 999)::bigint) as time,
         (hash(i, 2) % 5000000)::bigint as user_id,
         case when hash(i, 3) % 10 > 0 then 'user' || hash(i, 2) % 5000000 || '@example.com' end as email,
         ['view', 'click', 'purchase', 'scroll'][1 + (hash(i, 4) % 4)::int] as kind,
