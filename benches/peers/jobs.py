@@ -26,7 +26,7 @@ class Throttle(threading.local):
 
 
 def main() -> None:
-    parser = arguments(__doc__, megabytes=250)
+    parser = arguments(__doc__, megabytes=320)
     parser.add_argument("--rate", type=int, default=64_000, help="compressed bytes a second on each connection")
     options = parser.parse_args()
     with (

@@ -90,10 +90,12 @@ def tree(cluster: Cluster, nodes: int) -> None:
     """Its directories are as full as a directory can be."""
     client, width = cluster.client(**PATIENT), min(nodes, MOST_CHILDREN)
     client.create("map_node", "//home/tree/0", recursive=True)
-    batch = client.create_batch_client(raise_errors=True, max_batch_size=1000)
-    for table in range(width):
-        batch.create("table", f"//home/tree/0/events-of-customer-{table}")
-    batch.commit_batch()
+    # One commit, and so one wait for the disk.
+    with client.Transaction():
+        batch = client.create_batch_client(raise_errors=True, max_batch_size=1000)
+        for table in range(width):
+            batch.create("table", f"//home/tree/0/events-of-customer-{table}")
+        batch.commit_batch()
     for directory in range(1, nodes // width):
         client.copy("//home/tree/0", f"//home/tree/{directory}")
 

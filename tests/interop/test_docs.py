@@ -19,7 +19,10 @@ SAMPLE = "//home/events"
 @pytest.fixture
 def stand_ins(workspace, minio):
     """Starts what the manual's examples name, and maps each name to what stands in for it."""
-    with harness.served_cluster(workspace, ".east") as east, harness.served_cluster(workspace, ".west") as west:
+    with (
+        harness.served_cluster(workspace, ".east") as east,
+        harness.served_cluster(workspace, ".west", "--allow-jobs") as west,
+    ):
         west.client().set("//sys/clusters/east", {"proxy": east.url})
         workspace.env.update(minio.env, YT_PROXY=west.url, YT_SOURCE_TOKEN="", MASK_KEY="example")
         workspace.run("ytferry", "init", "quickstart")
