@@ -92,11 +92,22 @@ fn begin(path: &Path) -> io::Result<NamedTempFile> {
     if_present(create())?.map_or_else(create, Ok)
 }
 
-fn commit(path: &Path, file: NamedTempFile, condition: &Condition) -> io::Result<Outcome> {
-    let old = if_present(fs::metadata(path))?;
-    if let Some(old) = &old {
-        file.as_file().set_permissions(old.permissions())?;
+/// A temporary file beside `key` that holds `content`, with the permissions of what it is to replace.
+async fn fill(key: &str, mut content: ByteStream) -> Result<NamedTempFile> {
+    let mut file = blocking(key, begin).await?;
+    while let Some(piece) = content.try_next().await? {
+        file = blocking(key, move |_| file.write_all(&piece).map(|()| file)).await?;
     }
+    let inherit = move |path: &Path| {
+        if let Some(old) = if_present(fs::metadata(path))? {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(file)
+    };
+    blocking(key, inherit).await
+}
+
+fn commit(path: &Path, file: NamedTempFile, condition: &Condition) -> io::Result<Outcome> {
     file.as_file().sync_all()?;
     let directory = File::open(directory_of(path))?;
     // The lock makes comparing and renaming one step, between processes too.
@@ -177,12 +188,14 @@ impl Store for Local {
         self.upload(key, stream::iter([Ok(bytes)]).boxed(), condition).await
     }
 
-    async fn upload(&self, key: &str, mut content: ByteStream, condition: Condition) -> Result<Outcome> {
-        let mut file = blocking(key, begin).await?;
-        while let Some(piece) = content.try_next().await? {
-            file = blocking(key, move |_| file.write_all(&piece).map(|()| file)).await?;
-        }
+    async fn upload(&self, key: &str, content: ByteStream, condition: Condition) -> Result<Outcome> {
+        let file = fill(key, content).await?;
         blocking(key, move |path| commit(path, file, &condition)).await
+    }
+
+    async fn upload_unflushed(&self, key: &str, content: ByteStream) -> Result<()> {
+        let file = fill(key, content).await?;
+        blocking(key, move |path| file.persist(path).map(drop).map_err(|failure| failure.error)).await
     }
 
     fn upload_memory(&self) -> u64 {

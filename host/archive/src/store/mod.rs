@@ -95,6 +95,11 @@ pub trait Store: Send + Sync {
     /// When the answer to a large upload is lost, its repeat may be refused because of the upload itself.
     async fn upload(&self, key: &str, content: ByteStream, condition: Condition) -> Result<Outcome>;
 
+    /// As [`Store::upload`], but a local file reaches the disk when the system sees fit, as after `cp`.
+    async fn upload_unflushed(&self, key: &str, content: ByteStream) -> Result<()> {
+        self.upload(key, content, Condition::Always).await.map(drop)
+    }
+
     /// The most memory that one upload holds.
     fn upload_memory(&self) -> u64;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
-use ytferry_archive::store::{ByteStream, Condition, Location, S3Options, StoreUrl};
+use ytferry_archive::store::{ByteStream, Location, S3Options, StoreUrl};
 use ytferry_engine::{Context, Error, Result, Retry};
 
 use super::{Compression, STANDARD_STREAM, Text, is_special};
@@ -46,7 +46,7 @@ impl Output {
         let mut content = self.compression.compress(self.text.encode(content));
         let mut pipe = match &self.location {
             Some(file) if !is_special(file) => {
-                return file.store.upload(&file.key, content, Condition::Always).await.map(drop);
+                return file.store.upload_unflushed(&file.key, content).await;
             }
             Some(Location { key, .. }) => tokio::fs::File::create(key).await.context(key)?.into_std().await,
             // The standard library's own handle looks for line ends in all that it writes.
