@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
+use crate::package;
 use crate::process::{command, run, target_directory};
 use crate::python::Python;
-use crate::{package, root};
 
 const BINARY: &str = "YTFERRY_BINARY";
+const COMPARISONS: [&str; 9] =
+    ["relay", "transcode", "archive", "archive_tree", "convert", "dynamic_load", "postgres", "jobs", "planning"];
 
 #[derive(clap::Args)]
 pub struct Tests {
@@ -27,9 +29,10 @@ pub struct Comparison {
     /// Measure this binary, with the data generators beside it [default: a fresh release build]
     #[arg(long)]
     binary: Option<PathBuf>,
-    /// A script in benches/peers, without `.py`
-    name: String,
-    /// Arguments for the script; try `-- --help`
+    /// Scripts in benches/peers [default: all of them]
+    #[arg(value_parser = COMPARISONS)]
+    names: Vec<String>,
+    /// Arguments for each script; try `-- --help`
     #[arg(last = true)]
     arguments: Vec<String>,
 }
@@ -47,16 +50,14 @@ pub fn test(arguments: Tests) -> Result<()> {
 }
 
 pub fn compare(arguments: Comparison) -> Result<()> {
-    let script = format!("benches/peers/{}.py", arguments.name);
-    ensure!(root().join(&script).is_file(), "there is no {script}");
     if arguments.binary.is_none() {
         run(command("cargo").args(["build", "--release", "--workspace", "--bins"]))?;
     }
-    run(Python::install()?
-        .command()
-        .env(BINARY, binary(arguments.binary, "release")?)
-        .arg(script)
-        .args(arguments.arguments))
+    let (python, binary) = (Python::install()?, binary(arguments.binary, "release")?);
+    let is_wanted = |name: &&str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
+    COMPARISONS.into_iter().filter(is_wanted).try_for_each(|name| {
+        run(python.command().env(BINARY, &binary).arg(format!("benches/peers/{name}.py")).args(&arguments.arguments))
+    })
 }
 
 fn binary(given: Option<PathBuf>, profile: &str) -> Result<PathBuf> {

@@ -85,7 +85,6 @@ impl NodeType {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "it lives behind an Arc")]
 pub(crate) enum Content {
     None,
     /// A document, a list or a scalar.

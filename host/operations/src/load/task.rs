@@ -20,8 +20,8 @@ use super::{Cleanup, Kind, Limits, LoadTable, Loader, dry_run, layout, split};
 use crate::transforms::TablePlan;
 
 pub enum Way {
-    Static(StaticLoad),
-    Dynamic(DynamicLoad),
+    Static(Box<StaticLoad>),
+    Dynamic(Box<DynamicLoad>),
     /// The destination is a directory, with a table for each label.
     Split,
     /// An interrupted run has loaded the table.
@@ -141,8 +141,8 @@ impl Situation<'_> {
             }
         }
         Ok(match &spec.kind {
-            Kind::Static(keys) => Way::Static(StaticLoad::plan(self, keys)?),
-            Kind::Dynamic(_) => Way::Dynamic(DynamicLoad::plan(self).await?),
+            Kind::Static(keys) => Way::Static(StaticLoad::plan(self, keys)?.into()),
+            Kind::Dynamic(_) => Way::Dynamic(DynamicLoad::plan(self).await?.into()),
         })
     }
 
