@@ -230,3 +230,18 @@ fn read_and_loads_take_unflushed_rows_or_refuse() {
     pair.scratch.spec(&load).succeeds();
     assert_eq!(pair.west.read_table(D), rows("{k=a; v=1}"));
 }
+
+#[test]
+fn a_masked_export_shows_no_pivot_key() {
+    let (cluster, scratch) = (Cluster::new(), crate::support::Scratch::new());
+    mounted(&cluster, D, KEYED, &format!("{READABLE}; pivot_keys=[[]; [\"kim@example.com\"]]"), "{k=a; v=1}");
+    let mask = MASK.replace("[email]", "[k]");
+    for (keys, manifest) in [
+        ("output_url=a", "a/home/d/@manifest.json"),
+        ("output_url=b; layout=files; format=json", "b/home/d/_manifest.json"),
+    ] {
+        let export = format!("type=s3_export; proxy={:?}; input_paths=[{D:?}]; {mask}; {keys}", cluster.url());
+        scratch.spec(&export).env("MASK_KEY", "key").succeeds();
+        assert!(!std::fs::read_to_string(scratch.path(manifest)).unwrap().contains("kim@"));
+    }
+}

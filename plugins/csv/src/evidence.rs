@@ -210,7 +210,7 @@ pub(crate) fn gather(
             decimal_mark: options.decimal_separator.or(column.marks.winner(both_marks)).or(usual_mark),
             date_order: options.date_order.or(column.orders.winner(both_orders)).or(orders.winner(both_orders)),
             // Inference would have made this column text, so if it is one of numbers, somebody has said so.
-            leading_zeros: options.leading_zeros || column.has_codes,
+            leading_zeros: options.leading_zeros.unwrap_or(column.has_codes),
         };
     }
     columns

@@ -39,7 +39,7 @@ struct Options {
     keep_blank_rows: bool,
     decimal_separator: Option<DecimalMark>,
     date_order: Option<DateOrder>,
-    leading_zeros: bool,
+    leading_zeros: Option<bool>,
     time_mode: Option<Mode>,
     uuid_mode: Option<UuidMode>,
     /// The delimiter of the format's name, which a file may contradict.

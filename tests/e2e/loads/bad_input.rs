@@ -86,3 +86,21 @@ fn a_table_of_another_kind_is_left_alone() {
     world.cluster.create("map_node", "//home/t/inner", "");
     world.load("dynamic", "in.csv", "cleanup_policy=drop; key_columns=[id]").fails(1, "it is a directory");
 }
+
+#[test]
+fn a_code_never_becomes_the_number_that_the_table_suggests() {
+    let world = World::new();
+    world.load_csv("static", "id\n1\n", "").succeeds();
+    world.load_csv("static", "id\n007\n", "cleanup_policy=drop").fails(1, "leading_zeros");
+    assert_eq!(world.cluster.read_table(super::TABLE), crate::support::rows("{id=1}"));
+}
+
+#[test]
+fn one_empty_glob_among_several_replaces_nothing() {
+    let world = World::new();
+    world.load_csv("static", "id\n1\n", "").succeeds();
+    world.scratch.write("b/notes.txt", "");
+    let source = "source={type=files; url=[\"*.csv\"; \"b/*.csv\"]}";
+    let keys = format!("{source}; output_table_path={:?}; cleanup_policy=drop", super::TABLE);
+    world.spec("static", &keys).fails(1, "no file matches b/*.csv");
+}

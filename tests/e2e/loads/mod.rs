@@ -3,6 +3,7 @@
 mod access;
 mod bad_input;
 mod dynamic;
+mod increments;
 mod interruptions;
 mod sources;
 mod statics;

@@ -50,6 +50,15 @@ impl TabletSettings {
         self.0.clone().into()
     }
 
+    /// Pivot keys are cells of the original rows, which a transformed copy must not show.
+    #[must_use]
+    pub fn for_copy(mut self, is_transformed: bool) -> Self {
+        if is_transformed && self.0.contains_key("pivot_keys") {
+            self.0.insert("pivot_keys", Node::list([Node::from(Vec::<Node>::new())]));
+        }
+        self
+    }
+
     /// Whether rows of `schema` can fill such a table. A selection or a transform may have taken its key apart.
     pub fn suit(&self, schema: &Schema) -> bool {
         let is_sorted = self.0.contains_key("pivot_keys");

@@ -143,7 +143,9 @@ impl Exporter {
             schema: schema.schema.to_node().to_string(),
             weak_schema: !schema.strong,
             attributes: attributes.to_string(),
-            tablets: TabletSettings::of(&snapshot).await?.map(|tablets| tablets.to_node().to_string()),
+            tablets: TabletSettings::of(&snapshot)
+                .await?
+                .map(|tablets| tablets.for_copy(!plan.steps().is_empty()).to_node().to_string()),
             files: Vec::new(),
         };
 

@@ -42,12 +42,20 @@ impl FilesSpec {
 
     /// With `keep`, a stream is read as it comes, and only once, unless its format forbids that.
     pub async fn open_keeping_streams(&self, job: &Job, keep: bool) -> Result<Files> {
-        let (mut inputs, mut names) = (Vec::new(), HashSet::new());
+        let (mut inputs, mut names, mut unmatched) = (Vec::new(), HashSet::new(), None);
         for url in &self.url.0 {
             let found = find(url, &job.directory, &self.s3, &job.run.retry).await?;
+            if found.is_empty() {
+                unmatched = Some(url.clone());
+            }
             inputs.extend(found.into_iter().filter(|file| names.insert(file.name().to_owned())));
         }
-        let (format, text) = self.format(&inputs)?.load(&job.directory).await?;
+        let mut format = self.format(&inputs)?;
+        if self.schema.is_none() && matches!(&*format.0.name, "csv" | "tsv") {
+            // The types are a guess from other files or from a table, so `007` in a column of numbers contradicts it.
+            format.0.options.0.get_or_insert("leading_zeros", false);
+        }
+        let (format, text) = format.load(&job.directory).await?;
         let random_access = format.description().random_access;
         for file in &mut inputs {
             file.compression = self.compression;
@@ -56,7 +64,7 @@ impl FilesSpec {
             }
         }
         let reading = Reading { coding: format.coding(false), random_access, text, retry: job.run.retry.clone() };
-        Ok(Files { format, inputs, url: self.url.0.join(", "), given: self.schema.clone(), reading })
+        Ok(Files { format, inputs, unmatched, url: self.url.0.join(", "), given: self.schema.clone(), reading })
     }
 
     fn format(&self, inputs: &[InputFile]) -> Result<FileFormat> {
@@ -87,6 +95,8 @@ pub struct Files {
     pub format: LoadedFormat,
     /// In the order of the URLs, and those of one URL by name.
     pub inputs: Vec<InputFile>,
+    /// A URL that matches no file, if there is one.
+    pub unmatched: Option<String>,
     url: String,
     given: Option<Schema>,
     reading: Reading,
@@ -106,7 +116,14 @@ impl Files {
     #[must_use]
     pub fn with(&self, inputs: Vec<InputFile>) -> Self {
         let Self { format, url, given, reading, .. } = self;
-        Self { format: format.clone(), inputs, url: url.clone(), given: given.clone(), reading: reading.clone() }
+        Self {
+            format: format.clone(),
+            inputs,
+            unmatched: None,
+            url: url.clone(),
+            given: given.clone(),
+            reading: reading.clone(),
+        }
     }
 
     /// The spec's schema; or else that of the destination, less its order and computed columns; or else inferred.

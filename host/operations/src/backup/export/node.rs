@@ -210,7 +210,7 @@ impl Exporter {
             weak_schema: kind == Kind::Table && !schema.strong,
             transforms: settings.transforms,
             link_target: portable::link_target(&node).filter(|_| kind == Kind::Link).map(|target| target.to_string()),
-            tablets: tablets.map(|tablets| tablets.to_node().to_string()),
+            tablets: tablets.map(|tablets| tablets.for_copy(plan.is_some()).to_node().to_string()),
             ..Extension::default()
         };
         Ok(Draft { node, manifest, extension, attributes, plan })

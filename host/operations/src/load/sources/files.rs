@@ -12,7 +12,7 @@ use ytferry_model::yson::{Map, Node, ShapeError, from_node};
 
 use super::LoadTable;
 use crate::files::{Files, FilesSpec, InputFile};
-use crate::load::{Loader, Output, layout};
+use crate::load::{Cleanup, Loader, Output, layout};
 
 /// These declare their types, where other formats only suggest them.
 const TYPED_FORMATS: &[&str] = &["arrow", "parquet"];
@@ -35,8 +35,9 @@ impl FilesSource {
 
     /// `files` are all that the source names, or some of them.
     pub async fn tables(&self, loader: &Loader, files: &Files) -> Result<Vec<LoadTable>> {
-        if files.is_empty() && !loader.spec.allow_empty {
-            return Err(Error::failed(format!("no file matches {}", files.name()))
+        let would_lose_rows = files.is_empty() || loader.spec.cleanup_policy == Some(Cleanup::Drop);
+        if let Some(url) = files.unmatched.as_ref().filter(|_| would_lose_rows && !loader.spec.allow_empty) {
+            return Err(Error::failed(format!("no file matches {url}"))
                 .with_hint("a relative path starts at the spec's file; `allow_empty = %true` loads no rows"));
         }
         let mut groups = BTreeMap::<String, Vec<InputFile>>::new();

@@ -2,6 +2,7 @@
 
 mod cursor;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -29,34 +30,47 @@ struct Appended {
 }
 
 pub async fn run(transfer: &Transfer, loader: &Loader, runner: &mut Runner) -> Result<()> {
-    let loader = loader.with_cleanup(Cleanup::Disabled, true);
     runner.enter(Phase::Increment).await?;
     if let Some(spec) = transfer.load.source.files() {
-        return load_files(spec, &loader, runner).await;
+        return load_files(spec, loader, runner).await;
     }
-    load_rows(transfer, &loader, &runner.home().clone(), &mut runner.state).await?;
+    load_rows(transfer, loader, &runner.home().clone(), &mut runner.state).await?;
     runner.save().await
 }
 
 pub async fn show(transfer: &Transfer, loader: &Loader, home: &Home, mut state: State) -> Result<()> {
-    let loader = loader.with_cleanup(Cleanup::Disabled, true);
-    let Some(spec) = transfer.load.source.files() else { return load_rows(transfer, &loader, home, &mut state).await };
+    let Some(spec) = transfer.load.source.files() else { return load_rows(transfer, loader, home, &mut state).await };
+    let loader = adding(loader);
     let mut files = spec.files.open(&loader.job).await?;
-    files.inputs.retain(|file| is_new(&state, file));
+    files.inputs.retain(|file| is_new(&state, &loader, file));
     loader.job.run.progress.plan(format!("load {} new or changed files", files.inputs.len()));
     if files.inputs.is_empty() { Ok(()) } else { loader.load(spec.tables(&loader, &files).await?).await }
 }
 
-fn version(file: &InputFile) -> (String, String) {
-    (short_hash(&[file.relative()]), short_hash(&[file.tag().unwrap_or_default()]))
+/// Once a table is the transfer's own, its rows stay. Until then the spec's own policy is checked.
+fn adding(loader: &Loader) -> Loader {
+    loader.with_cleanup(Cleanup::Disabled, true)
 }
 
-fn is_new(state: &State, file: &InputFile) -> bool {
-    let (name, tag) = version(file);
+/// A local file is known by its path from the spec, so that both can move, and not by its tag, which `chmod` changes.
+fn version(loader: &Loader, file: &InputFile) -> (String, String) {
+    if file.name().starts_with("s3://") {
+        return (short_hash(&[file.name()]), short_hash(&[file.tag().unwrap_or_default()]));
+    }
+    let (path, base) =
+        (Path::new(file.name()), std::path::absolute(loader.job.directory.join(".")).unwrap_or_default());
+    let name = path.strip_prefix(base).unwrap_or(path).to_string_lossy();
+    (short_hash(&[&name]), short_hash(&[&file.size().to_string(), &file.modified().to_string()]))
+}
+
+fn is_new(state: &State, loader: &Loader, file: &InputFile) -> bool {
+    let (name, tag) = version(loader, file);
     state.files.get(&name) != Some(&tag)
 }
 
-async fn load_files(spec: &FilesSource, loader: &Loader, runner: &mut Runner) -> Result<()> {
+async fn load_files(spec: &FilesSource, as_given: &Loader, runner: &mut Runner) -> Result<()> {
+    let loader = &adding(as_given);
+    let version = |file: &InputFile| version(loader, file);
     let listed = spec.files.open(&loader.job).await?;
     if listed.identity().is_none() {
         return Err(Error::spec("standard input has no versions, so it cannot be loaded in increments"));
@@ -64,9 +78,9 @@ async fn load_files(spec: &FilesSource, loader: &Loader, runner: &mut Runner) ->
     loop {
         let (state, mut files) = (&mut runner.state, listed.clone());
         let is_resumed = !state.files_under_way.is_empty();
-        files
-            .inputs
-            .retain(|file| is_new(state, file) && (!is_resumed || state.files_under_way.contains(&version(file).0)));
+        files.inputs.retain(|file| {
+            is_new(state, loader, file) && (!is_resumed || state.files_under_way.contains(&version(file).0))
+        });
         let versions: Vec<_> = files.inputs.iter().map(version).collect();
         tracing::info!("{} of {} files are new or changed", versions.len(), listed.inputs.len());
         if !versions.is_empty() {
@@ -74,9 +88,13 @@ async fn load_files(spec: &FilesSource, loader: &Loader, runner: &mut Runner) ->
             if changed > 0 && loader.spec.dynamic().is_none() {
                 loader.job.run.progress.note(format!("{changed} files have changed, and are loaded again in full"));
             }
+            let tables = spec.tables(loader, &files).await?;
+            for table in tables.iter().filter(|_| state.files.is_empty() && !is_resumed) {
+                as_given.check(table).await?;
+            }
             state.files_under_way = versions.iter().map(|(name, _)| name.clone()).collect();
             runner.save().await?;
-            loader.load(spec.tables(loader, &files).await?).await?;
+            loader.load(tables).await?;
         }
         runner.state.files.extend(versions);
         runner.state.files_under_way.clear();
@@ -88,7 +106,8 @@ async fn load_files(spec: &FilesSource, loader: &Loader, runner: &mut Runner) ->
 }
 
 /// Changes the cursors in `state` once the rows are loaded.
-async fn load_rows(transfer: &Transfer, loader: &Loader, home: &Home, state: &mut State) -> Result<()> {
+async fn load_rows(transfer: &Transfer, as_given: &Loader, home: &Home, state: &mut State) -> Result<()> {
+    let loader = &adding(as_given);
     let (Some(source), Some(choice)) = (transfer.load.source.database(), &transfer.keys.cursor_column) else {
         return Err(Error::spec("increments need a database and a cursor, or files"));
     };
@@ -110,17 +129,20 @@ async fn load_rows(transfer: &Transfer, loader: &Loader, home: &Home, state: &mu
         };
         let mut reading = Reading::new(&*database, table, choice, stored.as_ref(), is_static).context(&name)?;
         reading.look(&mut *connection).await.context(&name)?;
-        readings.push(reading);
+        readings.push((reading, is_static && stored.is_none()));
     }
     let open = lasting_transactions(&*database, &mut *connection).await?;
     let snapshot = open_snapshot(loader, &database, &tables, false).await?;
     let load = async {
         let (mut loads, mut cursors) = (Vec::new(), Vec::new());
-        for (table, reading) in tables.iter().zip(&readings) {
+        for (table, (reading, is_first_append)) in tables.iter().zip(&readings) {
             let (condition, cursor) = reading.advance(&open, &snapshot).await.context(table.full_name())?;
             let mut load = load_table(loader, &snapshot, table, &condition).await?;
             if is_static && loader.plan(&load).await?.0.labels_rows() {
                 return Err(Error::spec("increments that a transform splits among tables need `type = dynamic_load`"));
+            }
+            if *is_first_append {
+                as_given.check(&load).await?;
             }
             cursors.push((table.full_name(), Cursor { loaded: Vec::new(), ..cursor.clone() }));
             let appended = to_node(&Appended { created_at: state.created_at.clone(), cursor })?;

@@ -160,8 +160,10 @@ impl<'a> Session<'a> {
         let names: Vec<_> = chosen.iter().map(|replica| replica.source.full.clone()).collect();
         tracing::info!("taking a snapshot of {}", names.join(", "));
         runner.enter(Phase::Snapshot).await?;
-        let loader =
-            self.loader.with_cleanup(if which == CopyState::Stale { Cleanup::Drop } else { Cleanup::Disabled }, true);
+        let policy = if which == CopyState::Stale { Cleanup::Drop } else { Cleanup::Disabled };
+        // Once the tables are replicas, an empty source means that they should be empty.
+        let allow_empty = self.loader.spec.allow_empty || runner.state.progress.last_success_at.is_some();
+        let loader = self.loader.with_cleanup(policy, allow_empty);
         let tables: Vec<_> = chosen.iter().map(|replica| replica.table.clone()).collect();
         let snapshot = open_snapshot(&loader, &self.database, &tables, true).await?;
         for (_, table) in runner.state.tables.iter_mut().filter(|(name, _)| names.contains(name)) {
