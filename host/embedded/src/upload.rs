@@ -85,9 +85,9 @@ impl Upload {
         Ok(Self { node, data, append, attributes, chunk_writer, shared, user: actor.user.to_owned(), transaction })
     }
 
-    /// The table's own writer settings, under those of a request.
+    /// The table's own writer settings, over those of a request.
     pub fn writer_config(&self, table_writer: Map) -> Map {
-        self.chunk_writer.clone().into_iter().chain(table_writer).collect()
+        table_writer.into_iter().chain(self.chunk_writer.clone()).collect()
     }
 
     /// The key that new rows must not sort before.

@@ -5,16 +5,21 @@ use ytferry_model::schema::{Column, Primitive, Schema, SortOrder, Type};
 use ytferry_model::yson::Map;
 use ytferry_yt::TabletState;
 
+use super::table::configure;
 use super::{DynamicTable, key_names};
 
 /// The settings that a mounted table refuses to change.
 const WHILE_UNMOUNTED: &[&str] = &[
+    "account",
     "atomicity",
     "commit_ordering",
     "enable_dynamic_store_read",
     "in_memory_mode",
+    "media",
     "primary_medium",
+    "replication_factor",
     "tablet_cell_bundle",
+    "vital",
 ];
 
 #[derive(Debug, Clone)]
@@ -150,7 +155,7 @@ impl DynamicTable {
             if !migration.steps.is_empty() {
                 client.alter_table(address, ytferry_model::map! { "schema" => migration.schema.to_node() }).await?;
             }
-            client.multiset_attributes(address, migration.settings.clone()).await
+            configure(client, address, migration.settings.clone()).await
         };
         changed.await.and(self.mount().await)?;
         if !unmounts && !migration.settings.is_empty() {

@@ -103,6 +103,10 @@ impl TabletSettings {
         let sharding = keys.map(Sharding::PivotKeys).or(count.map(Sharding::TabletCount));
         let mut attributes = target.attributes.clone();
         attributes.access.remove("owner");
+        if target.schema.schema.is_sorted() {
+            // A sorted table shows this attribute, and refuses to be given it.
+            self.0.remove("commit_ordering");
+        }
         attributes.plain.extend(self.0);
         attributes.plain.extend(target.note.clone());
         let given = attributes.plain.clone();

@@ -109,7 +109,7 @@ impl DynamicTable {
         // One large value makes a block that a tablet would otherwise refuse to read.
         let mut attributes = map! { "max_unversioned_block_size" => 2 * ytferry_model::MAX_ROW_BYTES as i64 };
         attributes.extend(design.attributes.plain.clone());
-        client.multiset_attributes(&address, attributes).await?;
+        configure(client, &address, attributes).await?;
         if let Some(sharding @ Sharding::PivotKeys(_)) = &design.sharding {
             client.reshard_table(&address, sharding).await?;
         }
@@ -162,4 +162,12 @@ impl DynamicTable {
     pub async fn delete(&self, keys: BlockStream) -> Result<()> {
         self.client.delete_rows(&self.address, &Format::table_yson().to_node(), keys, self.atomicity).await
     }
+}
+
+/// The TTL and its kin live in `@mount_config`, and setting that as a whole would erase them.
+pub(super) async fn configure(client: &Client, table: &Path, mut settings: Map) -> Result<()> {
+    for (key, value) in settings.remove("mount_config").and_then(Node::into_map).unwrap_or_default() {
+        client.set(&table.attribute("mount_config").child(key), value).await?;
+    }
+    client.multiset_attributes(table, settings).await
 }

@@ -44,6 +44,9 @@ fn set_attribute(
     value: Node,
     recursive: bool,
 ) -> Result<()> {
+    if key == "mount_config" && rest.is_empty() {
+        master.clear_mount_config(actor, id)?;
+    }
     let mut whole = match master.attribute(id, actor.transaction, key) {
         Some(whole) => whole,
         None if recursive || rest.is_empty() => Map::new().into(),
@@ -72,6 +75,7 @@ fn edit_value(master: &mut Master, actor: Actor, id: Guid, edit: impl FnOnce(&mu
 
 pub(super) fn multiset_attributes(master: &mut Master, call: &Call) -> Result<Node> {
     let attributes = input(call)?.into_map().ok_or_else(|| error!("Attributes must be a map"))?;
+    let attributes: std::collections::BTreeMap<_, _> = attributes.into_iter().collect();
     let path = call.path("path")?;
     master.atomically(call.actor(master)?, |master, actor| {
         let separator = if path.as_str().ends_with("/@") { "" } else { "/" };

@@ -115,12 +115,19 @@ impl Master {
         let controls_access = matches!(key, b"acl" | b"inherit_acl" | b"owner");
         self.require(actor.user, id, if controls_access { Permission::Administer } else { Permission::Write })?;
         let binds_tablets = matches!(key, b"atomicity" | b"commit_ordering" | b"enable_dynamic_store_read");
-        if (binds_tablets || matches!(key, b"primary_medium" | b"in_memory_mode" | b"tablet_cell_bundle"))
+        let is_sorted = |content: &Content| matches!(content, Content::Data(data) if data.schema.is_sorted());
+        if key == b"commit_ordering" && is_sorted(&self.state(id, actor.transaction).content) {
+            bail!("Builtin attribute \"commit_ordering\" cannot be set");
+        }
+        let places_chunks = matches!(key, b"account" | b"primary_medium" | b"replication_factor");
+        if (binds_tablets || places_chunks || matches!(key, b"in_memory_mode" | b"tablet_cell_bundle"))
             && let Some(tablets) = self.state(id, actor.transaction).tablets()
         {
             tablets.expect_state(&[TabletState::Unmounted], &format!("change {:?}", key.as_bstr()))?;
         }
-        if (controls_access || binds_tablets) && self.is_in_transaction(actor.transaction) {
+        if (controls_access || binds_tablets || places_chunks && self.node(id).kind.has_chunks())
+            && self.is_in_transaction(actor.transaction)
+        {
             bail!("Operation cannot be performed in transaction: setting {:?}", key.as_bstr());
         }
         if value.is_some() && matches!(key, b"expiration_time" | b"expiration_timeout") {
@@ -128,6 +135,15 @@ impl Master {
             subtree.try_for_each(|id| self.require(actor.user, id, Permission::Remove))?;
         }
         self.store_attribute(actor, id, key, value)
+    }
+
+    /// Removes the attributes that a real cluster keeps inside `@mount_config`, as setting that anew does.
+    pub fn clear_mount_config(&mut self, actor: Actor, id: Guid) -> Result<()> {
+        let mut aliases = OF_TABLETS.iter().chain(&["merge_rows_on_flush"]);
+        aliases.try_for_each(|alias| match self.attribute(id, actor.transaction, alias.as_bytes()) {
+            Some(_) => self.set_attribute(actor, id, alias.as_bytes(), None),
+            None => Ok(()),
+        })
     }
 
     /// As [`Master::set_attribute`], for a node that the user is creating or has been cleared to write.

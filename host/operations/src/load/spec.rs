@@ -19,7 +19,8 @@ use crate::transforms::TransformKeys;
 const MAX_DYNAMIC_VALUE_BYTES: u64 = 16 << 20;
 const MAX_TABLETS: u64 = 10_000;
 /// Attributes that no transaction may change.
-const ACCESS_ATTRIBUTES: &[&str] = &["account", "acl", "inherit_acl", "primary_medium"];
+const ACCESS_ATTRIBUTES: &[&str] =
+    &["account", "acl", "inherit_acl", "media", "primary_medium", "replication_factor", "vital"];
 const REFUSED_ATTRIBUTES: &[&str] = &["dynamic", "owner", "pivot_keys", "schema", "tablet_count"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
