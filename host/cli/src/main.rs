@@ -24,22 +24,7 @@ struct Arguments {
     verbosity: console::Verbosity,
 }
 
-/// glibc gives each thread a heap that keeps its peak. Batches pass among many threads, so memory would double.
-#[cfg(target_env = "gnu")]
-#[allow(unsafe_code, reason = "the allocator's settings have no safe interface")]
-fn limit_heaps() {
-    use std::ffi::c_int;
-    const M_ARENA_MAX: c_int = -8;
-    unsafe extern "C" {
-        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
-    }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    mallopt(M_ARENA_MAX, cores.div_ceil(2) as c_int);
-}
-
 fn main() {
-    #[cfg(target_env = "gnu")]
-    limit_heaps();
     let Arguments { command, verbosity } = Arguments::parse();
     if let Err(error) = console::start(verbosity, command.log()) {
         eprintln!("error: {error}");
