@@ -85,7 +85,7 @@ fn the_manual_names_every_key_of_every_operation() {
         ("type=remote_copy", &["remote-copy"][..]),
         ("type=s3_export", &["backup", "table-files"]),
         ("type=s3_export; layout=files", &["backup", "table-files"]),
-        ("type=s3_restore", &["backup"]),
+        ("type=s3_restore", &["backup", "table-files"]),
         ("type=static_load", &["loads", "transfers"]),
         ("type=dynamic_load", &["loads", "transfers"]),
     ] {

@@ -92,6 +92,6 @@ def shop(request, workspace, west):
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if reporter.stats.get("skipped") or reporter.stats.get("xfailed"):
+    if reporter and (reporter.stats.get("skipped") or reporter.stats.get("xfailed")):
         reporter.write_line("\nan interop test may not be skipped", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,6 +1,7 @@
 """Installing and running programs, apart from the developer's own settings."""
 
 import contextlib
+import fcntl
 import json
 import os
 import random
@@ -25,10 +26,13 @@ def conda_programs(*packages: str) -> Path:
     """Install pinned conda-forge packages, such as `seaweedfs=4.18`, once, and return their bin directory."""
     prefix = TOOLS / "conda" / "+".join(packages).replace("=", "-")
     installed = prefix / "installed"
-    if not installed.exists():
-        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix), "--channel", "conda-forge"]
-        subprocess.run([*create, *packages], check=True, stdout=sys.stderr)
-        installed.touch()
+    # Tests run in several processes.
+    with (TOOLS / "conda.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not installed.exists():
+            create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix), "--channel", "conda-forge"]
+            subprocess.run([*create, *packages], check=True, stdout=sys.stderr)
+            installed.touch()
     return prefix / "bin"
 
 
