@@ -35,6 +35,7 @@ def stand_ins(workspace, minio):
             "https://east.example": east.url,
             "https://west.example": west.url,
             "https://s3.example": minio.endpoint,
+            "east.token": "token",
             "s3://bucket": f"s3://{bucket.bucket}",
             "127.0.0.1:8000": f"127.0.0.1:{harness.free_port()}",
             # The binary under test stands in for a release build of it.

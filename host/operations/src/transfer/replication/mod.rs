@@ -211,6 +211,7 @@ impl<'a> Session<'a> {
         let applier = Applier::new(self.loader, runner.lease.clone()).await?;
         tracing::info!("following the log from {start}");
         runner.enter(Phase::Replicating).await?;
+        runner.record(Phase::Replicating, &Ok(()));
         let (mut saved, mut looked, mut has_unsaved_changes) = (Instant::now(), Instant::now(), false);
         loop {
             let chunk = run.progress.timed("read", feed.next()).await?;
