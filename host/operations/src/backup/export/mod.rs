@@ -7,6 +7,7 @@ mod survey;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -44,8 +45,14 @@ struct Subtree {
     writer: Option<Writer>,
 }
 
+/// An export whose transactions have expired starts again from a new snapshot, and keeps what it has stored.
 pub async fn run(job: &Job, spec: &ExportSpec) -> Result<()> {
+    job.run.retry.run_restarting(|_| Box::pin(attempt(job, spec))).await
+}
+
+async fn attempt(job: &Job, spec: &ExportSpec) -> Result<()> {
     let progress = &job.run.progress;
+    progress.update(|report| (report.copied_nodes, report.unchanged_nodes, report.failed_nodes) = (0, 0, 0));
     let prefix = spec.archive.open(&spec.output_url, &job.directory, &job.run.retry).await?;
     job.check_reach(&prefix.location).await?;
     let export = Arc::new(Export::new(job, spec, &prefix).await?);
@@ -70,8 +77,12 @@ pub async fn run(job: &Job, spec: &ExportSpec) -> Result<()> {
         progress.timed("snapshot", TreeSnapshot::take(&export, survey)).await?
     };
     let deleted = comparison.deleted(&snapshot.survey);
-    let exporter = Arc::new(Exporter { export: export.clone(), subtrees, comparison, snapshot });
+    let exporter =
+        Arc::new(Exporter { export: export.clone(), subtrees, comparison, snapshot, has_expired: false.into() });
     let outcome = tree::walk(&job.run, exporter.clone(), (0..exporter.snapshot.survey.nodes.len()).collect()).await;
+    if exporter.has_expired.load(Ordering::Relaxed) {
+        return outcome.map_err(|error| error.with_fault(Fault::Restart));
+    }
     if job.dry_run || outcome.as_ref().is_err_and(|error| error.fault == Fault::Exhausted) {
         return outcome;
     }

@@ -1,6 +1,7 @@
 //! Exports one node.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use ytferry_archive::{
@@ -31,6 +32,8 @@ pub struct Exporter {
     pub subtrees: Vec<Subtree>,
     pub comparison: Comparison,
     pub snapshot: TreeSnapshot,
+    /// Whether a node has found the snapshot gone.
+    pub has_expired: AtomicBool,
 }
 
 /// Everything about a new generation but its objects.
@@ -66,7 +69,10 @@ impl Visitor for Exporter {
         }
         // The snapshot belongs to the whole tree, so one node cannot start again.
         self.export_node(*index, &self.snapshot.survey.found(*index)).await.map_err(|error| match error.fault {
-            Fault::Restart => error.context("the snapshot has expired").with_fault(Fault::Exhausted),
+            Fault::Restart => {
+                self.has_expired.store(true, Ordering::Relaxed);
+                error.context("the snapshot has expired").with_fault(Fault::Exhausted)
+            }
             _ => error,
         })
     }
