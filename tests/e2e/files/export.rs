@@ -147,3 +147,13 @@ fn a_tree_of_tables_comes_back_whatever_their_schemas() {
         }
     }
 }
+
+#[test]
+fn a_table_may_be_named_like_the_receipts() {
+    let world = World::new();
+    for name in ["order_receipts", "_receipts"] {
+        world.cluster.create_table(&format!("//home/d/{name}"), "schema = [{name=id; type=int64}]", "{id=1}");
+    }
+    world.export("//home/d", "format=json").succeeds();
+    assert_eq!(world.restore("home/d", "").succeeds().report["rows"], 2);
+}

@@ -14,8 +14,6 @@ use ytferry_engine::{Error, Payload, Result, Retry, Sink, block};
 
 use super::{Compression, Manifest, StoredFile};
 
-/// Each stored file is described here until the manifest describes it.
-const RECEIPTS: &str = "_receipts";
 const PART_PREFIX: &str = "part-";
 const REQUESTS_AT_ONCE: usize = 32;
 /// The encoder's row group and the compressors' pieces.
@@ -34,6 +32,9 @@ pub struct FileSink {
 }
 
 impl FileSink {
+    /// Each stored file is described in this subdirectory until the manifest describes it.
+    pub const RECEIPTS: &str = "_receipts";
+
     /// Names differ from one content to another, so the files of the current manifest are never written over.
     fn file_name(&self, index: u64) -> String {
         let Manifest { fingerprint, compression, .. } = &self.manifest;
@@ -41,7 +42,7 @@ impl FileSink {
     }
 
     fn receipt_name(&self, index: u64) -> String {
-        format!("{RECEIPTS}/{index:05}-{:.16}", self.manifest.fingerprint)
+        format!("{}/{index:05}-{:.16}", Self::RECEIPTS, self.manifest.fingerprint)
     }
 
     fn plan(&self, index: u64) -> FilePlan {
@@ -53,7 +54,8 @@ impl FileSink {
     pub async fn list(directory: &Location) -> Result<HashMap<String, u64>> {
         let ours = directory.store.list(&directory.key).try_filter_map(|entry| {
             let name = entry.key[directory.key.len()..].trim_start_matches('/');
-            let numbered = name.strip_prefix(PART_PREFIX).or_else(|| name.strip_prefix(RECEIPTS)?.strip_prefix('/'));
+            let numbered =
+                name.strip_prefix(PART_PREFIX).or_else(|| name.strip_prefix(Self::RECEIPTS)?.strip_prefix('/'));
             let is_ours =
                 numbered.and_then(|rest| rest.split('.').next()?.split_once('-')).is_some_and(|(index, mark)| {
                     index.parse::<u64>().is_ok() && mark.len() == 16 && u64::from_str_radix(mark, 16).is_ok()

@@ -9,7 +9,7 @@ use ytferry_archive::sha256;
 use ytferry_archive::store::{self, Location};
 use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, TableSchema, Target, write_node};
 use ytferry_connectors::dynamic::TabletSettings;
-use ytferry_connectors::files::{FileSource, InputFile, Manifest, Reading};
+use ytferry_connectors::files::{FileSink, FileSource, InputFile, Manifest, Reading};
 use ytferry_engine::tree::{self, Visited, Visitor};
 use ytferry_engine::{Context, Error, Fault, Result, Route};
 use ytferry_model::schema::Schema;
@@ -30,7 +30,7 @@ use crate::{Job, PlannedWrite};
 pub struct Listing {
     root: Location,
     objects: HashMap<String, store::Entry>,
-    /// The directories that have a manifest.
+    /// The directories that have a manifest or a receipt.
     tables: Vec<String>,
 }
 
@@ -39,13 +39,7 @@ impl Listing {
     pub async fn take(root: &Location) -> Result<Option<Self>> {
         let keyed = |entry: store::Entry| (entry.key[root.key.len()..].trim_start_matches('/').to_owned(), entry);
         let objects: HashMap<_, _> = root.store.list(&root.key).map_ok(keyed).try_collect().await?;
-        let places = objects.keys().map(|key| key.rsplit_once('/').unwrap_or(("", key)));
-        let mut tables: Vec<_> =
-            places.filter(|(_, name)| *name == Manifest::NAME).map(|(table, _)| table.to_owned()).collect();
-        // A table whose first export stopped has files and no manifest, and must not go unnoticed.
-        tables.extend(
-            objects.keys().filter_map(|key| Some(key.split_once("_receipts/")?.0.trim_end_matches('/').into())),
-        );
+        let mut tables: Vec<_> = objects.keys().filter_map(|key| table_of(key)).map(str::to_owned).collect();
         tables.sort();
         tables.dedup();
         Ok((!tables.is_empty()).then(|| Self { root: root.clone(), objects, tables }))
@@ -63,6 +57,19 @@ impl Listing {
         });
         files.collect()
     }
+}
+
+/// The table whose manifest or receipt has this key.
+///
+/// A table whose first export stopped has receipts and no manifest, and must not go unnoticed.
+fn table_of(key: &str) -> Option<&str> {
+    let (directory, name) = key.rsplit_once('/').unwrap_or(("", key));
+    if name == Manifest::NAME {
+        return Some(directory);
+    }
+    let (table, last_step) = directory.rsplit_once('/').unwrap_or(("", directory));
+    let is_numbered = name.starts_with(|first: char| first.is_ascii_digit());
+    (last_step == FileSink::RECEIPTS && is_numbered).then_some(table)
 }
 
 struct Restorer {
