@@ -32,7 +32,7 @@ use ytferry_engine::Result;
 
 pub use limits::Limits;
 pub use loader::Loader;
-pub(crate) use shaped::Shaped;
+pub(crate) use shaped::{Shaped, key_cell};
 pub use sources::{FilesSource, LoadTable, SourceSpec, database};
 pub use spec::{Cleanup, Kind, LoadSpec, Output};
 pub use writer::{Change, DynamicWriter, Request};

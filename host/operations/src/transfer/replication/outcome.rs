@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use ytferry_engine::pipeline::Rows;
 use ytferry_model::batch::{Batch, Cell, Strings, wire};
 
+use crate::load::key_cell;
+
 /// The batches for each output table, by its label. No key is in both kinds.
 pub type Outcome = BTreeMap<Option<Vec<u8>>, Writes>;
 
@@ -27,7 +29,8 @@ impl Side<'_> {
         let mut addresses = Strings::default();
         for Rows { batch, .. } in &self.rows {
             for row in 0..batch.rows {
-                key.iter().for_each(|&column| wire::write_cell(&mut addresses.data, batch.columns[column].get(row)));
+                key.iter()
+                    .for_each(|&column| wire::write_cell(&mut addresses.data, key_cell(&batch.columns[column], row)));
                 batch.labels.iter().for_each(|labels| addresses.data.extend_from_slice(labels.get(row)));
                 addresses.end_string();
             }
