@@ -125,7 +125,8 @@ fn binary_numeric(bytes: &[u8], scale: u8) -> Option<Numeric> {
     for _ in 0..count {
         value = value.checked_mul(10_000)?.checked_add(word()?.into())?;
     }
-    let shift = 4 * (weight + 1 - count as i64) + i64::from(scale);
+    // Zero and NaN have no digits, and at the largest scale their power of ten would overflow.
+    let shift = if count == 0 { 0 } else { 4 * (weight + 1 - count as i64) + i64::from(scale) };
     let power = 10i128.checked_pow(shift.unsigned_abs() as u32)?;
     let value =
         if shift >= 0 { value.checked_mul(power)? } else { Some(value / power).filter(|q| q * power == value)? };
