@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -14,6 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 use ytferry_engine::{Context, Result, Run};
 
 use super::state::Progress;
+
+/// Without free descriptors, accepting fails at once for as long as a connection waits.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// Answers any request with the metrics, until the handle is dropped.
 pub async fn serve(
@@ -34,10 +38,12 @@ pub async fn serve(
     });
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
-            if let Ok((stream, _)) = listener.accept().await {
-                let mut server = http1::Builder::new();
-                tokio::spawn(server.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service.clone()));
-            }
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                continue;
+            };
+            let mut server = http1::Builder::new();
+            tokio::spawn(server.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service.clone()));
         }
     })))
 }
