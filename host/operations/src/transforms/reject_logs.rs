@@ -85,7 +85,7 @@ impl RejectLog for TableLog {
         let _turn = self.turn.lock().await;
         let table = RichPath { path: self.path.clone(), attributes: map! { "append" => true } };
         let attempt = |_| async {
-            let transaction = self.cluster.start_transaction("ytferry: rejected rows").await?;
+            let transaction = self.cluster.start_transaction("rejected rows").await?;
             let write = async {
                 let attributes = map! { "schema" => Rejects::schema().to_node() };
                 transaction.create("table", &self.path, attributes, Placement::KEEP_EXISTING.with_parents()).await?;

@@ -68,7 +68,7 @@ impl Push {
             return if stored == bytes { Ok(()) } else { Err(taken()) };
         }
         let attempt = |_| async {
-            let transaction = cluster.start_transaction("ytferry: plugin push").await?;
+            let transaction = cluster.start_transaction("plugin push").await?;
             let write = async {
                 transaction.create("file", path, Map::new(), Placement::KEEP_EXISTING.with_parents()).await?;
                 transaction.write_file(&path.clone().into(), block::once(bytes.clone())).await
