@@ -8,14 +8,12 @@ pub struct Command {
     pub(crate) method: Method,
     pub(crate) parameters: Map,
     pub(crate) input: Option<Node>,
-    /// The input of a command that takes rows and answers with rows.
-    pub(crate) rows: Option<bytes::Bytes>,
 }
 
 impl Command {
     /// A command that changes nothing.
     pub fn query(name: &'static str, parameters: Map) -> Self {
-        Self { name, method: Method::GET, parameters, input: None, rows: None }
+        Self { name, method: Method::GET, parameters, input: None }
     }
 
     /// A change that the cluster applies once for each mutation id.

@@ -95,9 +95,6 @@ impl Connection {
         if let Some(input) = &command.input {
             request = request.body(input.to_bytes(Format::Binary));
         }
-        if let Some(rows) = &command.rows {
-            request = request.body(rows.clone());
-        }
         let text = parameters.to_bytes(Format::Text);
         if text.len() <= LONGEST_HEADER {
             return request.header("x-yt-parameters", text);

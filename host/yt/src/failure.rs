@@ -14,8 +14,6 @@ pub mod code {
     pub const ALREADY_EXISTS: i64 = 501;
     pub const ACCESS_DENIED: i64 = 901;
     pub const QUOTA_EXCEEDED: i64 = 902;
-    pub const ROW_LOCK_CONFLICT: i64 = 1700;
-    pub const TABLET_NOT_MOUNTED: i64 = 1702;
     /// Back-pressure: the tablets cannot flush as fast as they are written.
     pub const WRITES_DISABLED: i64 = 1703;
     pub const INVALID_TABLET_STATE: i64 = 1706;

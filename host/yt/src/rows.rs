@@ -5,7 +5,7 @@ use std::ops::Deref;
 use ytferry_engine::{BlockStream, Error, Fault, Result, block, cleanup};
 use ytferry_model::map;
 use ytferry_model::ypath::Path;
-use ytferry_model::yson::{self, Format, Kind, Map, Node, Writer};
+use ytferry_model::yson::{self, Map, Node};
 
 use crate::hosts::heavy_request;
 use crate::{Client, Command, code};
@@ -65,18 +65,6 @@ impl Client {
         self.upload("delete_rows", row_parameters(table, format, atomicity), keys).await
     }
 
-    /// The row of each key, in the order of `keys`, with composite values in their positional form. It retries.
-    pub async fn lookup_rows(&self, table: &Path, keys: &[Map]) -> Result<Vec<Option<Map>>> {
-        let mut body = Vec::new();
-        let mut writer = Writer::new(&mut body, Format::Binary, Kind::ListFragment);
-        keys.iter().for_each(|key| writer.node(&key.clone().into()));
-        let parameters =
-            map! { "path" => table, "keep_missing_rows" => true, "input_format" => yson::parse(ROW_FORMAT)? };
-        let rows = self.fetch_rows(Command { rows: Some(body.into()), ..Command::upload("lookup_rows", parameters) });
-        let rows: Vec<_> = rows.await?.into_iter().map(Node::into_map).collect();
-        if rows.len() == keys.len() { Ok(rows) } else { Err(self.unexpected("lookup_rows", "row for each key")) }
-    }
-
     /// The whole result of a query, which fails rather than being cut short. It retries.
     ///
     /// Users' values belong in `placeholders`, which the query names as `{name}`.
@@ -84,14 +72,11 @@ impl Client {
         let mut parameters = map! { "query" => query, "fail_on_incomplete_result" => true };
         parameters.extend((!placeholders.is_empty()).then_some(("placeholder_values", placeholders)));
         parameters.extend(timestamp.map(|timestamp| ("timestamp", timestamp)));
-        let rows = self.fetch_rows(Command::query("select_rows", parameters)).await?;
-        rows.into_iter().map(|row| row.into_map().ok_or_else(|| self.unexpected("select_rows", "row"))).collect()
-    }
-
-    async fn fetch_rows(&self, mut command: Command) -> Result<Vec<Node>> {
-        command.parameters.insert("output_format", yson::parse(ROW_FORMAT)?);
+        parameters.insert("output_format", yson::parse(ROW_FORMAT)?);
+        let command = Command::query("select_rows", parameters);
         let attempt = |_| async { block::collect(self.download(command.clone(), None).await?.blocks).await };
-        Ok(yson::parse_list_fragment(self.options().retry.run(attempt).await?)?)
+        let rows = yson::parse_list_fragment(self.options().retry.run(attempt).await?)?;
+        rows.into_iter().map(|row| row.into_map().ok_or_else(|| self.unexpected("select_rows", "row"))).collect()
     }
 
     /// Makes one attempt. It needs [`Client::has_tablet_transactions`].

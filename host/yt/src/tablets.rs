@@ -42,8 +42,6 @@ pub enum Sharding {
     PivotKeys(Vec<Node>),
     /// A small sorted table may get fewer.
     TabletCount(u64),
-    /// Even slices of the first key column, which must be an integer.
-    Uniform(u64),
 }
 
 impl Client {
@@ -97,7 +95,6 @@ impl Client {
         let parameters = match sharding {
             Sharding::PivotKeys(keys) => map! { "pivot_keys" => keys.clone() },
             Sharding::TabletCount(count) => map! { "tablet_count" => *count },
-            Sharding::Uniform(count) => map! { "tablet_count" => *count, "uniform" => true },
         };
         self.change_tablets("reshard_table", table, parameters, TabletState::Unmounted).await
     }

@@ -3,7 +3,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ytferry_engine::{Result, cleanup};
 use ytferry_model::map;
-use ytferry_model::yson::Map;
 
 use crate::{Client, Command, code};
 
@@ -20,10 +19,7 @@ pub struct Transaction {
 impl Client {
     /// Starts a transaction, nested in this client's if it has one. Others see `title` when they meet its locks.
     pub async fn start_transaction(&self, title: &str) -> Result<Transaction> {
-        self.start_transaction_with(map! { "title" => format!("ytferry: {title}") }).await
-    }
-
-    pub async fn start_transaction_with(&self, attributes: Map) -> Result<Transaction> {
+        let attributes = map! { "title" => format!("ytferry: {title}") };
         let timeout = i64::try_from(self.options().transaction_timeout.as_millis()).unwrap_or(i64::MAX);
         let command = Command::mutation("start_transaction", map! { "timeout" => timeout, "attributes" => attributes });
         let parent = self.clone();
