@@ -28,7 +28,7 @@ pub use self::url::StoreUrl;
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
 
 /// The most that [`Store::get`] holds in memory.
-pub const LARGEST_WHOLE_OBJECT: usize = 256 << 20;
+const LARGEST_WHOLE_OBJECT: usize = 256 << 20;
 
 /// Names one content of an object. It is opaque.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use super::reader::{Reader, sign_extend};
 const MICROS_A_SECOND: i64 = 1_000_000;
 const MICROS_A_DAY: i64 = 86_400 * MICROS_A_SECOND;
 /// 2000-01-01, from which PostgreSQL counts.
-pub const POSTGRES_EPOCH_DAY: i64 = 10_957;
+const POSTGRES_EPOCH_DAY: i64 = 10_957;
 pub const POSTGRES_EPOCH_MICROS: i64 = POSTGRES_EPOCH_DAY * MICROS_A_DAY;
 
 impl Shape {

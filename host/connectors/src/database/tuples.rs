@@ -18,21 +18,12 @@ impl Tuples {
         self.rows += 1;
     }
 
-    /// Starts a row, which `fields` calls of [`Tuples::push_field`] complete.
-    #[inline]
-    pub fn start_row(&mut self, fields: usize) {
-        self.push_encoded(&(fields as u16).to_be_bytes());
-    }
-
-    #[inline]
-    pub fn push_field(&mut self, field: Field<'_>) {
-        self.bytes.extend_from_slice(&field.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
-        self.bytes.extend_from_slice(field.unwrap_or_default());
-    }
-
     pub fn push<'a>(&mut self, fields: impl ExactSizeIterator<Item = Field<'a>>) {
-        self.start_row(fields.len());
-        fields.for_each(|field| self.push_field(field));
+        self.push_encoded(&(fields.len() as u16).to_be_bytes());
+        for field in fields {
+            self.bytes.extend_from_slice(&field.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
+            self.bytes.extend_from_slice(field.unwrap_or_default());
+        }
     }
 
     /// Allocates for each row, so it is not for bulk data.

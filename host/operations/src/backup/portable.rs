@@ -27,7 +27,7 @@ const FORBIDDEN: [&str; 11] = [
     MARKER,
 ];
 
-pub fn system_keys(kind: &NodeKind) -> Vec<&'static str> {
+fn system_keys(kind: &NodeKind) -> Vec<&'static str> {
     match kind {
         NodeKind::Table => [&["schema"], STORAGE_ATTRIBUTES].concat(),
         NodeKind::File => vec!["compression_codec", "erasure_codec", "file_name", "executable"],

@@ -51,7 +51,7 @@ impl TransferKeys {
         self.transfer_type != TransferType::Snapshot || self.schedule.is_some() || self.transfer_id.is_some()
     }
 
-    pub fn keeps_running(&self) -> bool {
+    fn keeps_running(&self) -> bool {
         self.transfer_type.follows_log() || self.schedule.is_some()
     }
 

@@ -28,7 +28,7 @@ const CASCADES: &str = "
     WHERE constraint_schema = DATABASE()
     AND (delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION'))";
 
-pub fn quote(name: &str) -> String {
+fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
