@@ -16,6 +16,7 @@ pub mod names;
 mod objects;
 pub mod store;
 mod table_format;
+mod tally;
 
 pub use catalog::{Catalog, Contents};
 pub use cipher::Cipher;
@@ -25,6 +26,7 @@ pub use frames::unpack;
 pub use manifest::{Encryption, Extension, Kind, Manifest, ObjectRef, Origin, Part};
 pub use names::{Generation, Layout};
 pub use table_format::{RowFormat, TableFormat};
+pub use tally::Tally;
 
 /// The version of everything that ytferry adds to the format.
 pub const EXTENSION_VERSION: u32 = 1;

@@ -1,38 +1,13 @@
 //! The immutable objects of a generation, hashed and encrypted on their way.
 
-use std::sync::{Arc, Mutex, PoisonError};
-
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use sha2::{Digest, Sha256};
 use ytferry_engine::{Context, Error, Result, Retry};
 use ytferry_model::yson::{self, Map};
 
 use crate::store::{ByteStream, Condition, Outcome, collect};
-use crate::{Folder, Manifest, ObjectRef};
+use crate::{Folder, Manifest, ObjectRef, Tally};
 
 const DELETIONS_AT_ONCE: usize = 16;
-
-/// The size and the hash of what has passed through a stream.
-#[derive(Clone, Default)]
-struct Tally(Arc<Mutex<(u64, Sha256)>>);
-
-impl Tally {
-    fn watch(&self, content: ByteStream) -> ByteStream {
-        let tally = self.clone();
-        let add = move |piece: &Bytes| {
-            let (size, hash) = &mut *tally.0.lock().unwrap_or_else(PoisonError::into_inner);
-            *size += piece.len() as u64;
-            hash.update(piece);
-        };
-        content.inspect_ok(add).boxed()
-    }
-
-    fn total(&self) -> (u64, String) {
-        let (size, hash) = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        (size, hex::encode(hash.finalize()))
-    }
-}
 
 /// `content`, ending with an error unless it has this size and hash.
 fn verified(content: ByteStream, size: u64, sha256: String) -> ByteStream {

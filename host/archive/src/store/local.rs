@@ -10,11 +10,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use ytferry_engine::{Context, Error, Result};
 
 use super::{ByteStream, Condition, Entry, Object, Outcome, Store, Version, collect, missing};
+use crate::sha256;
 
 const PIECE_BYTES: usize = 512 << 10;
 const UNFINISHED_SUFFIX: &str = ".ytferry-unfinished";
@@ -42,7 +42,7 @@ fn entry(key: String, file: &Metadata) -> Entry {
 }
 
 fn version(content: &[u8]) -> Version {
-    Version(hex::encode(Sha256::digest(content)))
+    Version(sha256(content))
 }
 
 fn pieces(key: &str, file: File, range: Option<Range<u64>>) -> ByteStream {

@@ -1,9 +1,9 @@
 //! What a destination node remembers of the runs that wrote it.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use ytferry_archive::{canonical, sha256};
 use ytferry_engine::{Error, Result};
-use ytferry_model::yson::{self, Format, Node};
+use ytferry_model::yson::{self, Node};
 use ytferry_yt::Client;
 
 use super::NodeInfo;
@@ -14,9 +14,7 @@ const REMEMBERED_APPENDS: usize = 100;
 
 /// A hash of `description` that does not depend on the order of its keys.
 pub fn fingerprint(description: impl Into<Node>) -> String {
-    let mut description = description.into();
-    description.sort_keys();
-    hex::encode(Sha256::digest(description.to_bytes(Format::Binary)))
+    sha256(canonical(description))
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use ytferry_archive::Tally;
 use ytferry_archive::store::{ByteStream, Entry, Location, PackedLocation};
 use ytferry_engine::remote::{Kit, out_of_reach};
 use ytferry_engine::{Context, Error, Result, Retry};
@@ -175,14 +175,15 @@ impl InputFile {
     pub(super) async fn checked(&self) -> Result<ByteStream> {
         let saved = self.saved(0..self.size).await?;
         let Some(expected) = self.sha256.clone() else { return Ok(saved) };
-        let hashed = stream::try_unfold((saved, Sha256::new(), expected), |(mut saved, hash, expected)| async move {
-            match saved.try_next().await? {
-                Some(piece) => Ok(Some((piece.clone(), (saved, hash.chain_update(piece), expected)))),
-                None if hex::encode(hash.finalize()) == expected => Ok(None),
-                None => Err(Error::failed("it is damaged: its SHA-256 is not the one in the manifest")),
+        let tally = Tally::default();
+        let hashed = tally.watch(saved);
+        let verdict = async move {
+            if tally.total().1 != expected {
+                return Err(Error::failed("it is damaged: its SHA-256 is not the one in the manifest"));
             }
-        });
-        Ok(hashed.boxed())
+            Ok(())
+        };
+        Ok(followed_by(hashed, verdict))
     }
 
     async fn unpack(&self, saved: ByteStream, text: Text) -> Result<ByteStream> {

@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use ytferry_archive::store::{ByteStream, Condition, Location, Outcome, PackedLocation};
+use ytferry_archive::Tally;
+use ytferry_archive::store::{Condition, Location, Outcome, PackedLocation};
 use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
 use ytferry_engine::{Error, Payload, Result, Retry, Sink, block};
 
@@ -153,26 +152,15 @@ impl FileWriter {
 
     async fn store(&self, Payload { blocks, count }: Payload, condition: Condition) -> Result<()> {
         let FilePlan { name, receipt_name, compression } = &self.plan;
-        let (file, seen) = (self.directory.join(name), Arc::new(Mutex::new((Sha256::new(), 0))));
-        let seen_so_far = || seen.lock().unwrap_or_else(PoisonError::into_inner);
-        let watched = |content: ByteStream| {
-            *seen_so_far() = Default::default();
-            let seeing = seen.clone();
-            let note = move |piece: &bytes::Bytes| {
-                let (hash, bytes) = &mut *seeing.lock().unwrap_or_else(PoisonError::into_inner);
-                hash.update(piece);
-                *bytes += piece.len() as u64;
-            };
-            content.inspect_ok(note).boxed()
-        };
-        let content = watched(compression.compress(block::decoded(blocks)).boxed());
+        let (file, mut tally) = (self.directory.join(name), Tally::default());
+        let content = tally.watch(compression.compress(block::decoded(blocks)));
         if file.store.upload(&file.key, content, condition).await? == Outcome::Refused {
             // Another job has stored the same rows, though perhaps as other bytes.
-            let present = watched(file.store.read(&file.key, None).await?);
+            tally = Tally::default();
+            let present = tally.watch(file.store.read(&file.key, None).await?);
             present.try_for_each(|_| std::future::ready(Ok(()))).await?;
         }
-        let (hash, bytes) = seen_so_far().clone();
-        let (name, sha256) = (name.clone(), hex::encode(hash.finalize()));
+        let (name, (bytes, sha256)) = (name.clone(), tally.total());
         let receipt = serde_json::to_vec(&StoredFile { name, rows: count.settled()?, bytes, sha256 });
         self.directory.join(receipt_name).put(receipt.map_err(Error::failed)?, Condition::Always).await.map(drop)
     }
