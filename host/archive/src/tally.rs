@@ -1,8 +1,9 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
+use ytferry_engine::lock;
 
 use crate::store::ByteStream;
 
@@ -14,7 +15,7 @@ impl Tally {
     pub fn watch(&self, content: ByteStream) -> ByteStream {
         let tally = self.clone();
         let add = move |piece: &Bytes| {
-            let (size, hash) = &mut *tally.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let (size, hash) = &mut *lock(&tally.0);
             *size += piece.len() as u64;
             hash.update(piece);
         };
@@ -23,7 +24,7 @@ impl Tally {
 
     /// The hash is SHA-256, in lower-case hexadecimal.
     pub fn total(&self) -> (u64, String) {
-        let (size, hash) = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let (size, hash) = lock(&self.0).clone();
         (size, hex::encode(hash.finalize()))
     }
 }

@@ -1,8 +1,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::{Report, Route};
+use crate::{Report, Route, lock};
 
 const MOST_NOTES: usize = 100;
 
@@ -55,7 +55,7 @@ impl Progress {
     }
 
     pub fn update<T>(&self, change: impl FnOnce(&mut Report) -> T) -> T {
-        change(&mut self.report.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut lock(&self.report))
     }
 
     /// Records the route and tells the user.

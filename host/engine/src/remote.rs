@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use ytferry_model::yson::{self, Node};
 
-use crate::{Context, Error, Payload, Report, Result, Sink, Source};
+use crate::{Context, Error, Payload, Report, Result, Sink, Source, lock};
 
 /// How a job makes a source or a sink that serves one range.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -198,8 +198,4 @@ impl fmt::Debug for Kit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kit").finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

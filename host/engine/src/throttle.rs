@@ -1,14 +1,14 @@
 //! `max_bytes_per_second`.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::Instant;
 use ytferry_model::batch::{Fault, Input};
 
-use crate::BlockStream;
+use crate::{BlockStream, lock};
 
 /// Lost time that may be made up for, so that the timer's coarseness does not lower the rate.
 const BURST: Duration = Duration::from_millis(50);
@@ -54,7 +54,7 @@ impl Throttle {
 
 impl Pace {
     fn charge(&self, bytes: usize) -> Instant {
-        let mut settled = self.settled.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut settled = lock(&self.settled);
         let idle = settled.elapsed().saturating_sub(BURST);
         *settled += idle + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
         *settled

@@ -1,10 +1,10 @@
 //! Light commands share requests: a lone one goes at once, and those that find every lane busy go together.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
-use ytferry_engine::{Error, Fault, Result};
+use ytferry_engine::{Error, Fault, Result, lock};
 use ytferry_model::map;
 use ytferry_model::yson::{Format, Node};
 
@@ -32,10 +32,6 @@ struct Call {
     command: Command,
     input_bytes: usize,
     reply: oneshot::Sender<Result<Node>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) async fn call(cluster: &Arc<Cluster>, command: Command) -> Result<Node> {

@@ -1,6 +1,5 @@
 //! Heavy commands that read. Each makes one attempt, since a broken stream cannot be resumed.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
@@ -9,7 +8,7 @@ use http::{HeaderName, StatusCode};
 use http_body_util::BodyExt;
 use reqwest::Response;
 use tokio::time::timeout;
-use ytferry_engine::{Block, BlockStream, Error, Frame, Result};
+use ytferry_engine::{Block, BlockStream, Error, Frame, Result, lock};
 use ytferry_model::map;
 use ytferry_model::ypath::{Path, RichPath};
 use ytferry_model::yson::{self, Map, Node};
@@ -43,7 +42,7 @@ impl Client {
     /// Asks the cluster once.
     pub async fn zstd_support(&self) -> Result<ZstdSupport> {
         let _alone = self.cluster.zstd_probe.lock().await;
-        if let Some(known) = self.cluster.zstd.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+        if let Some(known) = lock(&self.cluster.zstd).clone() {
             return Ok(known);
         }
         let connection = self.connection().await?;
@@ -66,7 +65,7 @@ impl Client {
     }
 
     pub(crate) fn remember_zstd(&self, support: ZstdSupport) {
-        *self.cluster.zstd.lock().unwrap_or_else(PoisonError::into_inner) = Some(support);
+        *lock(&self.cluster.zstd) = Some(support);
     }
 
     /// Rows in order, without control records. Missing access to a column or a row is an error.

@@ -1,8 +1,8 @@
 //! Operations that the cluster's scheduler runs.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use ytferry_engine::{Result, block};
+use ytferry_engine::{Result, block, lock};
 use ytferry_model::map;
 use ytferry_model::yson::{Map, Node};
 
@@ -16,13 +16,13 @@ impl Client {
         let mutation = &Mutex::new((MutationId::random(), 0));
         let attempt = |attempt: u32| async move {
             let marked = {
-                let (id, first_attempt) = &*mutation.lock().unwrap_or_else(PoisonError::into_inner);
+                let (id, first_attempt) = &*lock(mutation);
                 command.clone().replayable(id, attempt - first_attempt)
             };
             self.call_once(marked).await.inspect_err(|error| {
                 // The scheduler would replay this refusal for as long as it knows the id.
                 if error.has_code(code::TOO_MANY_OPERATIONS) {
-                    *mutation.lock().unwrap_or_else(PoisonError::into_inner) = (MutationId::random(), attempt + 1);
+                    *lock(mutation) = (MutationId::random(), attempt + 1);
                 }
             })
         };

@@ -1,10 +1,10 @@
 //! Keeps transactions alive from a thread, a runtime and a connection that moving data cannot starve.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use ytferry_engine::Result;
+use ytferry_engine::{Result, lock};
 use ytferry_model::map;
 
 use crate::command::MutationId;
@@ -21,10 +21,6 @@ pub(crate) struct Pinger(Arc<Mutex<State>>);
 struct State {
     transactions: HashSet<String>,
     running: bool,
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pinger {

@@ -3,7 +3,7 @@
 //! After an error the write may or may not have happened, and its lock may linger. Repeat only a write that
 //! overwrites, or run it in a transaction and abort that first.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use http::StatusCode;
 use http::header::CONTENT_ENCODING;
 use tokio::time::Instant;
-use ytferry_engine::{Block, BlockStream, Error, Result, block};
+use ytferry_engine::{Block, BlockStream, Error, Result, block, lock};
 use ytferry_model::ypath::RichPath;
 use ytferry_model::yson::{Map, Node};
 use ytferry_model::{MAX_ROW_BYTES, map};
@@ -113,7 +113,7 @@ impl Watch {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// An error here makes the connection break off, which is what keeps the proxy from committing.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,7 +10,7 @@ use ytferry_archive::{
     Archived, Contents, EXTENSION_VERSION, Extension, Folder, Generation, Kind, Manifest, ObjectRef, Part,
 };
 use ytferry_engine::remote::{Kit, Recipe};
-use ytferry_engine::{Error, Extent, Payload, Result, Retry, Sink};
+use ytferry_engine::{Error, Extent, Payload, Result, Retry, Sink, lock};
 use ytferry_yt::Transaction;
 
 use super::PartWriter;
@@ -87,7 +87,7 @@ pub struct Receipts(Mutex<BTreeMap<u64, Receipt>>);
 
 impl GenerationSink {
     fn receipts(&self) -> MutexGuard<'_, BTreeMap<u64, Receipt>> {
-        self.receipts.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.receipts.0)
     }
 
     fn ranges(&self) -> u64 {

@@ -1,14 +1,14 @@
 //! One moment of a database, read in parallel ranges.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use ytferry_engine::remote::{Kit, Recipe};
-use ytferry_engine::{Block, Context, Count, Error, Extent, Fault, Payload, Result, Source, Unit};
+use ytferry_engine::{Block, Context, Count, Error, Extent, Fault, Payload, Result, Source, Unit, lock};
 
 use super::connection::PIECE_BYTES;
 use super::postgres::{RangePlan, SharedRange};
@@ -57,7 +57,7 @@ impl Pool {
     async fn lease(&self) -> Result<Lease> {
         let lost = || Error::failed("the snapshot is lost");
         let turn = self.turns.clone().acquire_owned().await.map_err(|_| lost())?;
-        let connection = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop().ok_or_else(lost)?;
+        let connection = lock(&self.idle).pop().ok_or_else(lost)?;
         Ok(Lease { connection, _turn: turn })
     }
 
@@ -70,7 +70,7 @@ impl Pool {
                 Err(error.with_fault(Fault::Final))
             }
             outcome => {
-                self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(lease.connection);
+                lock(&self.idle).push(lease.connection);
                 outcome
             }
         }

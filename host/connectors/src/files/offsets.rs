@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
-use ytferry_engine::{Result, Retry};
+use ytferry_engine::{Result, Retry, lock};
 use ytferry_model::batch::{Fault, Input};
 
 use super::InputFile;
@@ -50,7 +50,7 @@ impl Offsets {
     }
 
     fn read_remote(&self, span: Range<u64>) -> Result<Vec<u8>> {
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = lock(&self.held);
         let (from, length, size) = (held.0, held.1.len() as u64, self.file.size());
         if span.start < from || span.end > from + length {
             let follows = (from..=from + length).contains(&span.start);

@@ -1,13 +1,13 @@
 //! One run of a load: what its tables share, and the order of its phases.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use ytferry_connectors::cypress::{Destination, LOAD_ATTRIBUTE};
 use ytferry_engine::tree::{self, Visited, Visitor};
-use ytferry_engine::{Context, Cuts, Error, Result};
+use ytferry_engine::{Context, Cuts, Error, Result, lock};
 use ytferry_model::schema::Schema;
 use ytferry_model::ypath::Path;
 use ytferry_yt::Client;
@@ -143,7 +143,7 @@ impl Loader {
     pub async fn load(&self, tables: Vec<LoadTable>) -> Result<()> {
         self.check_names(&tables)?;
         self.load_all(tables).await?;
-        let marked = std::mem::take(&mut *self.marked.lock().unwrap_or_else(PoisonError::into_inner));
+        let marked = std::mem::take(&mut *lock(&self.marked));
         let unmark = |table: Path| {
             let cluster = self.cluster.clone();
             async move { cluster.remove(&table.attribute(LOAD_ATTRIBUTE)).await }
@@ -164,7 +164,7 @@ impl Loader {
     }
 
     pub(super) fn unmark_at_the_end(&self, table: &Path) {
-        self.marked.lock().unwrap_or_else(PoisonError::into_inner).push(table.clone());
+        lock(&self.marked).push(table.clone());
     }
 
     fn check_names(&self, tables: &[LoadTable]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Rows on their way into a static table, after changes that depend on where in the source they stand.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use ytferry_engine::pipeline::{Batches, Rows};
 use ytferry_engine::remote::{Kit, Recipe};
-use ytferry_engine::{Block, Count, Error, Extent, Payload, Progress, Result, Run, Source, Unit};
+use ytferry_engine::{Block, Count, Error, Extent, Payload, Progress, Result, Run, Source, Unit, lock};
 use ytferry_model::batch::{Batch, Cell, Column, Values};
 use ytferry_model::schema::{self, Primitive, Schema, Type};
 
@@ -223,7 +223,7 @@ impl Reading {
 
     fn finish(&self) {
         self.count.set(self.rows);
-        if self.stubs > 0 && self.source.counted.lock().unwrap_or_else(PoisonError::into_inner).insert(self.range) {
+        if self.stubs > 0 && lock(&self.source.counted).insert(self.range) {
             self.source.progress.count(DISCARDED_VALUES, self.stubs);
         }
     }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use sha2::{Digest as _, Sha256};
 use ytferry_archive::canonical;
-use ytferry_engine::{Error, Payload, Result, Run, Sink, Source, Unit, block, transfer};
+use ytferry_engine::{Error, Payload, Result, Run, Sink, Source, Unit, block, lock, transfer};
 use ytferry_model::yson::{self, ItemSplitter};
 
 const STREAM_MEMORY: u64 = 16 << 20;
@@ -41,7 +41,7 @@ impl Digest {
     pub async fn of(run: &Run, source: Arc<dyn Source>, hashed: bool) -> Result<Self> {
         let sink = Arc::new(DigestSink { unit: source.unit(), hashed, ranges: Mutex::default() });
         transfer(run, source, sink.clone()).await?;
-        let ranges = sink.ranges.lock().unwrap_or_else(PoisonError::into_inner);
+        let ranges = lock(&sink.ranges);
         Ok(ranges.values().fold(Self::EMPTY, |all, range| all.then(*range)))
     }
 }
@@ -100,7 +100,7 @@ impl Sink for DigestSink {
         if found != expected {
             return Err(Error::failed(format!("it holds {found} {} instead of {expected}", self.unit.name())));
         }
-        self.ranges.lock().unwrap_or_else(PoisonError::into_inner).insert(index, reading.digest);
+        lock(&self.ranges).insert(index, reading.digest);
         Ok(())
     }
 

@@ -1,14 +1,14 @@
 //! One source table, and the tables that its rows go to.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 use ytferry_connectors::database::{Followed, Table, TableChanges, TupleCodec, Tuples};
 use ytferry_engine::pipeline::Batches;
-use ytferry_engine::{Count, Error, Extent, Payload, Result, Source, Unit, block, chain};
+use ytferry_engine::{Count, Error, Extent, Payload, Result, Source, Unit, block, chain, lock};
 use ytferry_model::schema::Schema;
 use ytferry_model::ypath::Path;
 use ytferry_model::yson::Node;
@@ -132,7 +132,7 @@ impl Replica {
         let TableChanges { old, new, old_order, new_order, .. } = changes;
         let mut new_rows = Vec::new();
         if new.rows > 0 {
-            *self.inbox.rows.lock().unwrap_or_else(PoisonError::into_inner) = new;
+            *lock(&self.inbox.rows) = new;
             new_rows = self.transformed.read(0).await?.try_collect().await?;
             self.transformed.forget(0);
         }
@@ -204,7 +204,7 @@ impl Source for Inbox {
     }
 
     async fn read(&self, _: u64) -> Result<Payload> {
-        let Tuples { bytes, rows } = std::mem::take(&mut *self.rows.lock().unwrap_or_else(PoisonError::into_inner));
+        let Tuples { bytes, rows } = std::mem::take(&mut *lock(&self.rows));
         Ok(Payload { blocks: block::once(bytes), count: Count::known(rows as u64) })
     }
 }
