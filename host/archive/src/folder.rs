@@ -59,7 +59,7 @@ impl Archived {
 
 impl Folder {
     pub fn new(location: Location, cipher: Option<Cipher>) -> Self {
-        let recorded_key = if location.key.starts_with('/') { String::new() } else { location.key.clone() };
+        let recorded_key = if location.is_local() { String::new() } else { location.key.clone() };
         Self { location, cipher, recorded_key }
     }
 

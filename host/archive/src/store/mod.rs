@@ -142,6 +142,11 @@ impl Location {
         self.store.url(&self.key)
     }
 
+    /// The name below this directory of an entry that its listing gave.
+    pub fn name_of<'a>(&self, entry: &'a Entry) -> &'a str {
+        entry.key[self.key.len()..].trim_start_matches('/')
+    }
+
     /// Whether the key is a path on this machine.
     pub fn is_local(&self) -> bool {
         self.key.starts_with('/')

@@ -57,7 +57,7 @@ async fn matching(directory: &Location, pattern: &str) -> Result<Vec<InputFile>>
         directory.store.list_level(&directory.key)
     };
     let files = entries.try_filter_map(|entry| {
-        let relative = entry.key[directory.key.len()..].trim_start_matches('/').to_owned();
+        let relative = directory.name_of(&entry).to_owned();
         let is_wanted = glob.is_match(&relative) && (wants_aside || !is_aside(&relative));
         future::ok(is_wanted.then(|| InputFile::stored(directory, entry, relative)))
     });

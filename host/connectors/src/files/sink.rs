@@ -52,7 +52,7 @@ impl FileSink {
     /// The size of each object that an export may have written into `directory`, by its name there.
     pub async fn list(directory: &Location) -> Result<HashMap<String, u64>> {
         let ours = directory.store.list(&directory.key).try_filter_map(|entry| {
-            let name = entry.key[directory.key.len()..].trim_start_matches('/');
+            let name = directory.name_of(&entry);
             let numbered =
                 name.strip_prefix(PART_PREFIX).or_else(|| name.strip_prefix(Self::RECEIPTS)?.strip_prefix('/'));
             let is_ours =

@@ -37,7 +37,7 @@ pub struct Listing {
 impl Listing {
     /// `None` if no table is kept as files there.
     pub async fn take(root: &Location) -> Result<Option<Self>> {
-        let keyed = |entry: store::Entry| (entry.key[root.key.len()..].trim_start_matches('/').to_owned(), entry);
+        let keyed = |entry: store::Entry| (root.name_of(&entry).to_owned(), entry);
         let objects: HashMap<_, _> = root.store.list(&root.key).map_ok(keyed).try_collect().await?;
         let mut tables: Vec<_> = objects.keys().filter_map(|key| table_of(key)).map(str::to_owned).collect();
         tables.sort();
