@@ -89,6 +89,11 @@ pub trait Source: Send + Sync {
 
     fn extent(&self, index: u64) -> Extent;
 
+    /// The estimated size of all ranges together.
+    fn estimated_bytes(&self) -> u64 {
+        (0..self.range_count()).map(|index| self.extent(index).bytes).sum()
+    }
+
     /// The most memory that reading one range holds, apart from its largest row.
     fn stream_memory(&self) -> u64;
 

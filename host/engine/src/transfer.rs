@@ -17,7 +17,7 @@ const LEAST_STREAM_MEMORY: u64 = 1 << 20;
 /// Moves every range that `sink` lacks, then publishes. Dropping the future stops all of them.
 pub async fn transfer(run: &Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>) -> Result<()> {
     let ranges = source.range_count();
-    let owed = Owed::new(&run.progress, (0..ranges).map(|index| source.extent(index).bytes).sum());
+    let owed = Owed::new(&run.progress, source.estimated_bytes());
     // Jobs go on to the next windows while the last ranges of one are moved, or most would stand idle at each end.
     let (at_once, windows_at_once) = match &run.executor {
         Some(executor) => (executor.capacity(), executor.capacity().div_ceil(WINDOW as usize) + 1),

@@ -14,7 +14,7 @@ pub async fn show(Task { context, way }: &Task<'_>) -> Result<()> {
     let Situation { loader, destination, table, .. } = context;
     let (job, path, ranges) = (&loader.job, &destination.path, table.source.range_count());
     let progress = &job.run.progress;
-    let content = format!("{} ({}, ranges: {ranges})", table.full, ByteSize(context.source_bytes()));
+    let content = format!("{} ({}, ranges: {ranges})", table.full, ByteSize(table.source.estimated_bytes()));
     let show_schema = |schema: &Schema| progress.plan(format!("leave {path} with the schema {}", describe(schema)));
     match way {
         Way::Done => {

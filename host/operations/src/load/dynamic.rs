@@ -38,7 +38,7 @@ impl DynamicLoad {
             }
             None => Table::New(design(loader, destination, rows, key).await?),
         };
-        let (via_static, reason) = loader.goes_via_static(context.source_bytes());
+        let (via_static, reason) = loader.goes_via_static(context.table.source.estimated_bytes());
         Ok(Self { table, via_static, reason })
     }
 

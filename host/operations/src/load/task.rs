@@ -171,11 +171,6 @@ impl Situation<'_> {
         if self.table.label.is_some() { run.uncounted() } else { run.clone() }
     }
 
-    pub fn source_bytes(&self) -> u64 {
-        let source = &self.table.source;
-        (0..source.range_count()).map(|range| source.extent(range).bytes).sum()
-    }
-
     /// Tells the route once for a run, with the reason of its first table.
     pub fn announce(&self, route: Route, reason: String) {
         let progress = &self.loader.job.run.progress;

@@ -221,7 +221,7 @@ impl Copier {
                 return Err(Error::failed(format!("{user} lacks permission to read {path}")));
             }
             let (ranges, unit) = (source.range_count(), source.unit().name());
-            let bytes = bytesize::ByteSize((0..ranges).map(|index| source.extent(index).bytes).sum());
+            let bytes = bytesize::ByteSize(source.estimated_bytes());
             described.push(format!("{path} ({} {unit}, {bytes}, ranges: {ranges})", source.cuts.units()));
         }
         let staged =
