@@ -19,8 +19,13 @@ const EXHAUSTED_IN_A_ROW: u32 = 3;
 pub enum Visited<N> {
     Copied,
     Unchanged,
-    /// Nothing to count: a directory, a dry run, or a node left out. These are its children, if any.
+    /// A directory, which is not counted itself.
     Children(Vec<N>),
+}
+
+impl<N> Visited<N> {
+    /// Nothing to count and nothing below, as after a dry run or for a node that is left out.
+    pub const UNCOUNTED: Self = Self::Children(Vec::new());
 }
 
 #[async_trait]

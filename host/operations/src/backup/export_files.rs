@@ -84,7 +84,7 @@ impl Visitor for Exporter {
         let relative = reader::joined(&names[entry.depth..]);
         if !relative.is_empty() && self.spec.exclude.matches(&relative, entry.path.as_str()) {
             self.job.run.progress.count("nodes excluded", 1);
-            return Ok(Visited::Children(Vec::new()));
+            return Ok(Visited::UNCOUNTED);
         }
         match &entry.kind {
             NodeKind::Table => {
@@ -166,7 +166,7 @@ impl Exporter {
         if self.job.dry_run {
             let (verb, rows) = (if current.is_some() { "replace" } else { "create" }, sample.cuts.units());
             run.progress.plan(format!("{verb} {} from {} ({rows} rows)", directory.url(), entry.path));
-            return Ok(Visited::Children(Vec::new()));
+            return Ok(Visited::UNCOUNTED);
         }
 
         let range_bytes = self.range_bytes(name, sample, file_size, compression).await?;

@@ -93,10 +93,10 @@ impl<'a> Task<'a> {
         let Self { context, way } = &self;
         let (loader, path) = (context.loader, &context.destination.path);
         if loader.job.dry_run {
-            return dry_run::show(&self).await.map(|()| Visited::Children(Vec::new()));
+            return dry_run::show(&self).await.map(|()| Visited::UNCOUNTED);
         }
         let visited = match way {
-            Way::Split => return split::load(context).await.map(|()| Visited::Children(Vec::new())),
+            Way::Split => return split::load(context).await.map(|()| Visited::UNCOUNTED),
             Way::Done => Workspace::discard(&context.destination).await.map(|()| Visited::Unchanged)?,
             Way::Static(load) => load.run(context).await?,
             Way::Dynamic(load) => load.run(context).await.map(|()| Visited::Copied)?,

@@ -232,7 +232,7 @@ impl Copier {
             staged,
             attributes: &target.attributes,
         };
-        self.job.plan_write(output, write).await.map(|()| Visited::Children(Vec::new()))
+        self.job.plan_write(output, write).await.map(|()| Visited::UNCOUNTED)
     }
 }
 

@@ -187,7 +187,7 @@ impl Copier {
     async fn plan(&self, entry: &Entry, output: &Destination, attributes: &NodeAttributes) -> Outcome {
         let content = format!("the {} {}", entry.kind, entry.from);
         self.job.plan_write(output, PlannedWrite { content, append: false, staged: false, attributes }).await?;
-        Ok(Visited::Children(Vec::new()))
+        Ok(Visited::UNCOUNTED)
     }
 }
 

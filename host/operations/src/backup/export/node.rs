@@ -49,7 +49,6 @@ type Outcome = Result<Visited<usize>>;
 
 /// A manifest lists every part, and is read whole.
 const MOST_PARTS: u64 = 100_000;
-const NOT_COUNTED: Outcome = Ok(Visited::Children(Vec::new()));
 
 #[async_trait]
 impl Visitor for Exporter {
@@ -82,7 +81,7 @@ impl Exporter {
     async fn export_node(&self, index: usize, found: &Found) -> Outcome {
         let Export { job, spec, client, .. } = &*self.export;
         let state = found.state.as_ref().map_err(Error::clone)?;
-        let Some(kind) = self.kind(found, state)? else { return NOT_COUNTED };
+        let Some(kind) = self.kind(found, state)? else { return Ok(Visited::UNCOUNTED) };
         let cut = if state.dynamic { Some(self.cut(found).await?) } else { None };
         let transaction = match &cut {
             Some(cut) => Some(cut.transaction.clone()),
@@ -112,7 +111,7 @@ impl Exporter {
             let verb = if replacement.found.is_empty() { "create" } else { "replace" };
             let (url, size) = (replacement.folder.location.url(), bytesize::ByteSize(draft.node.weight()));
             job.run.progress.plan(format!("{verb} {url} from the {} {} ({size})", draft.node.kind, found.path));
-            return NOT_COUNTED;
+            return Ok(Visited::UNCOUNTED);
         };
         let replaced = replacement.found.last().filter(|_| spec.keeps_history()).map(|old| old.manifest.clone());
         let snapshot = Snapshot { transaction, node: draft.node.clone() };

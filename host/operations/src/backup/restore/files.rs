@@ -125,7 +125,7 @@ impl Visitor for Restorer {
         };
         if (1..=names.len()).any(is_excluded) {
             job.run.progress.count("nodes excluded", 1);
-            return Ok(Visited::Children(Vec::new()));
+            return Ok(Visited::UNCOUNTED);
         }
         let (manifest, _) = Manifest::read(&directory).await?.ok_or_else(|| {
             Error::failed("it has files but no manifest, so its export never finished")
@@ -167,7 +167,7 @@ impl Visitor for Restorer {
             let (content, staged) = (format!("{} ({} rows)", directory.url(), manifest.rows()), files.len() > 1);
             job.plan_write(&destination, PlannedWrite { content, append: false, staged, attributes: &attributes })
                 .await?;
-            return Ok(Visited::Children(Vec::new()));
+            return Ok(Visited::UNCOUNTED);
         }
 
         let (random_access, retry) = (loaded.description().random_access, job.run.retry.clone());

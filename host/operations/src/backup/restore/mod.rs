@@ -98,7 +98,7 @@ impl Visitor for Restorer {
         let (path, relative) = (reader::below(&self.spec.output_path.path, &names), reader::joined(&names));
         if !names.is_empty() && self.spec.exclude.matches(&relative, path.as_str()) {
             self.job.run.progress.count("nodes excluded", 1);
-            return Ok(Visited::Children(Vec::new()));
+            return Ok(Visited::UNCOUNTED);
         }
         let (archived, destination) =
             tokio::join!(self.reader.version(node), Destination::inspect_exactly(&self.client, &path));
@@ -119,7 +119,7 @@ impl Visitor for Restorer {
                 self.notice(node, &archived);
                 async { NodeRestore::prepare(self, node, &names, archived).await?.apply(destination).await }.await
             }
-            Ok(None) => Ok(Visited::Children(Vec::new())),
+            Ok(None) => Ok(Visited::UNCOUNTED),
             Err(error) => Err(error),
         };
         if is_parent { self.descend(node, outcome) } else { outcome }

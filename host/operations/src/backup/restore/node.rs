@@ -102,7 +102,7 @@ impl<'a> NodeRestore<'a> {
             );
             job.plan_write(&destination, PlannedWrite { content, append: false, staged, attributes: &self.attributes })
                 .await?;
-            return Ok(Visited::Children(Vec::new()));
+            return Ok(Visited::UNCOUNTED);
         }
         match destination.existing.as_ref().filter(|existing| existing.kind != self.kind) {
             Some(other) => self.replace_other_kind(&destination, other).await?,
