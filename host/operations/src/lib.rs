@@ -11,6 +11,7 @@ pub mod files;
 mod job;
 pub mod load;
 pub mod paths;
+mod planned_write;
 mod remote_copy;
 mod scheduler;
 pub mod schemas;
@@ -22,7 +23,8 @@ use ytferry_engine::Result;
 use ytferry_model::yson::ShapeError;
 
 pub use executor::run_job;
-pub use job::{Job, LocalCluster, PlannedWrite};
+pub use job::{Job, LocalCluster};
+pub use planned_write::PlannedWrite;
 pub use spec::Spec;
 
 use crate::spec::Keys;

@@ -8,7 +8,7 @@ use ytferry_model::schema::Schema;
 use super::dynamic::Table;
 use super::task::{Situation, Task, Way};
 use crate::PlannedWrite;
-use crate::job::refuse_missing;
+use crate::planned_write::refuse_missing;
 
 pub async fn show(Task { context, way }: &Task<'_>) -> Result<()> {
     let Situation { loader, destination, table, .. } = context;
