@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ytferry_engine::{Budget, Context, Error, Result, Retry, Run};
 use ytferry_yt::{Client, Defaults, Options, Token};
 
-use crate::spec::Settings;
+use crate::spec::{Patterns, Settings};
 
 const LOCAL_SCHEME: &str = "local://";
 
@@ -46,6 +46,15 @@ impl Job {
 
     pub fn range_bytes(&self) -> Option<u64> {
         self.settings.range_size.map(|size| size.0)
+    }
+
+    /// Whether a pattern of `exclude` leaves a node out, which the report then counts.
+    pub(crate) fn excludes(&self, exclude: &Patterns, relative: &str, full: &str) -> bool {
+        let is_excluded = exclude.matches(relative, full);
+        if is_excluded {
+            self.run.progress.count("nodes excluded", 1);
+        }
+        is_excluded
     }
 
     /// The spec's `proxy` as the user spelled it, and what it is relative to.

@@ -82,8 +82,7 @@ impl Visitor for Exporter {
     async fn visit(&self, entry: &Entry) -> Result<Visited<Entry>> {
         let names = spec::names(&entry.path)?;
         let relative = reader::joined(&names[entry.depth..]);
-        if !relative.is_empty() && self.spec.exclude.matches(&relative, entry.path.as_str()) {
-            self.job.run.progress.count("nodes excluded", 1);
+        if !relative.is_empty() && self.job.excludes(&self.spec.exclude, &relative, entry.path.as_str()) {
             return Ok(Visited::UNCOUNTED);
         }
         match &entry.kind {

@@ -125,9 +125,7 @@ impl Copier {
             let relative =
                 entry.relative.as_ref().map_or_else(|| name.to_string(), |parent| format!("{parent}/{name}"));
             let from = entry.from.child(&name);
-            if self.spec.exclude.matches(&relative, from.as_str()) {
-                self.job.run.progress.count("nodes excluded", 1);
-            } else {
+            if !self.job.excludes(&self.spec.exclude, &relative, from.as_str()) {
                 entries.push(Entry { from, to: entry.to.child(&name), relative: Some(relative), kind });
             }
         }

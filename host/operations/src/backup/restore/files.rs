@@ -121,10 +121,9 @@ impl Visitor for Restorer {
         let (path, relative) = (reader::below(&self.spec.output_path.path, &names), reader::joined(&names));
         let is_excluded = |depth| {
             let above = reader::below(&self.spec.output_path.path, &names[..depth]);
-            self.spec.exclude.matches(&reader::joined(&names[..depth]), above.as_str())
+            job.excludes(&self.spec.exclude, &reader::joined(&names[..depth]), above.as_str())
         };
         if (1..=names.len()).any(is_excluded) {
-            job.run.progress.count("nodes excluded", 1);
             return Ok(Visited::UNCOUNTED);
         }
         let (manifest, _) = Manifest::read(&directory).await?.ok_or_else(|| {

@@ -96,8 +96,7 @@ impl Visitor for Restorer {
         failure.clone().map_or(Ok(()), Err)?;
         let names = reader::decode(node)?;
         let (path, relative) = (reader::below(&self.spec.output_path.path, &names), reader::joined(&names));
-        if !names.is_empty() && self.spec.exclude.matches(&relative, path.as_str()) {
-            self.job.run.progress.count("nodes excluded", 1);
+        if !names.is_empty() && self.job.excludes(&self.spec.exclude, &relative, path.as_str()) {
             return Ok(Visited::UNCOUNTED);
         }
         let (archived, destination) =
