@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use ytferry_engine::{Context, Result, Run};
 
 use super::state::Progress;
+use super::{DELETED_ROWS, RESTARTS};
 
 /// Without free descriptors, accepting fails at once for as long as a connection waits.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -54,10 +55,10 @@ fn render(id: &str, run: &Run, progress: &Progress) -> String {
     let seconds = |time: Option<&String>| Some(time?.parse::<Timestamp>().ok()?.as_second() as f64);
     let figures = [
         ("rows_total", "counter", Some(report.rows as f64)),
-        ("deleted_rows_total", "counter", count("deleted_rows")),
+        ("deleted_rows_total", "counter", count(DELETED_ROWS)),
         ("rejected_rows_total", "counter", count("rejected_rows")),
         ("retries_total", "counter", Some(report.retries as f64)),
-        ("restarts_total", "counter", count("restarts")),
+        ("restarts_total", "counter", count(RESTARTS)),
         ("lag_seconds", "gauge", progress.lag_seconds),
         ("updated_timestamp_seconds", "gauge", seconds(Some(&progress.updated_at))),
         ("last_success_timestamp_seconds", "gauge", seconds(progress.last_success_at.as_ref())),

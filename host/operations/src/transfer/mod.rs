@@ -32,6 +32,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// An attempt that has lasted this long did work, so its failure is a new one.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
 
+/// Two of the report's `counts`, which are metrics too.
+const DELETED_ROWS: &str = "deleted_rows";
+const RESTARTS: &str = "restarts";
+
 pub struct Transfer {
     keys: TransferKeys,
     pub load: LoadSpec,
@@ -115,7 +119,7 @@ impl Transfer {
                 return Err(error);
             }
             tracing::warn!("trying again: {error}");
-            run.progress.count("restarts", 1);
+            run.progress.count(RESTARTS, 1);
             runner.record(Phase::Reconnecting, &Err(error));
             runner.announce(Phase::Reconnecting).await;
             tokio::time::sleep(pause).await;

@@ -9,6 +9,7 @@ use ytferry_yt::{Atomicity, Client};
 
 use super::replica::Replica;
 use crate::load::{Change, Loader, Request};
+use crate::transfer::DELETED_ROWS;
 use crate::transfer::runner::Lease;
 
 pub struct Applier<'a> {
@@ -45,7 +46,7 @@ impl<'a> Applier<'a> {
         let run = &loader.job.run;
         run.progress.timed("write", run.retry.run(|_| self.write(&upserts, &deletes))).await?;
         run.progress.update(|report| upserts.iter().for_each(|request| request.count_in(report)));
-        run.progress.count("deleted_rows", deletes.iter().map(|request| request.rows).sum());
+        run.progress.count(DELETED_ROWS, deletes.iter().map(|request| request.rows).sum());
         Ok(())
     }
 
