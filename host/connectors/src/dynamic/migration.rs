@@ -106,7 +106,8 @@ fn added_column(column: &Column) -> Column {
     Column::new(column.name.clone(), nullable(&column.ty))
 }
 
-fn nullable(ty: &Type) -> Type {
+/// `ty`, made optional unless it takes nulls already.
+pub fn nullable(ty: &Type) -> Type {
     if ty.is_nullable() { ty.clone() } else { Type::optional(ty.clone()) }
 }
 

@@ -8,7 +8,7 @@ mod migration;
 mod replica;
 mod table;
 
-pub use migration::{Migration, migrate_schema};
+pub use migration::{Migration, migrate_schema, nullable};
 pub use replica::{TabletSettings, check_replaceable, finish_swap};
 pub use table::{Design, DynamicTable};
 

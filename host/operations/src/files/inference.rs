@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::task::spawn_blocking;
+use ytferry_connectors::dynamic::nullable;
 use ytferry_connectors::files::{InputFile, Reading};
 use ytferry_engine::pipeline::Coding;
 use ytferry_engine::{Context, Result};
@@ -73,7 +74,7 @@ impl Guess {
                 })
             };
             let Some(at) = self.schema.position(&column.name).or_else(alike) else {
-                column.ty = nullable(column.ty);
+                column.ty = nullable(&column.ty);
                 self.schema.columns.push(column);
                 self.is_founded.push(is_founded);
                 is_shared.push(true);
@@ -86,15 +87,11 @@ impl Guess {
             (self.is_founded[at], is_shared[at]) = (self.is_founded[at] || is_founded, true);
         }
         for (column, _) in self.schema.columns.iter_mut().zip(is_shared).filter(|(_, is_shared)| !is_shared) {
-            column.ty = nullable(column.ty.clone());
+            column.ty = nullable(&column.ty);
         }
         self.schema.strict &= other.schema.strict;
         self
     }
-}
-
-fn nullable(ty: Type) -> Type {
-    if ty.is_nullable() { ty } else { Type::optional(ty) }
 }
 
 /// Where no type holds both, the first stays, and the decoder names the first value that contradicts it.
@@ -107,5 +104,5 @@ fn common_type(first: &Type, second: &Type) -> Type {
             || is_any_of(wide, &[Primitive::Utf8]) && !is_any_of(narrow, &[Primitive::String, Primitive::Yson])
     };
     let wider = if holds(second, first) { second } else { first }.clone();
-    if first.is_nullable() || second.is_nullable() { nullable(wider) } else { wider }
+    if first.is_nullable() || second.is_nullable() { nullable(&wider) } else { wider }
 }

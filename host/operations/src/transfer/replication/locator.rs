@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ytferry_connectors::database::{Table, Tuples, decode_old_rows};
+use ytferry_connectors::dynamic::nullable;
 use ytferry_engine::pipeline::{BadRow, Chain, Failure, Outlet, Rows, Step};
 use ytferry_engine::{Error, Result};
 use ytferry_model::batch::{self, Column, Description, Kind, Plan, Setup, Transform, Transformed, Transformer};
-use ytferry_model::schema::{Schema, Type};
+use ytferry_model::schema::Schema;
 
 pub struct Locator {
     /// For each of the source's columns, whether it is needed.
@@ -89,10 +90,6 @@ fn trace(
         *needed = needed.difference(&written).chain(&plan.reads).cloned().collect();
     }
     Ok(true)
-}
-
-fn nullable(ty: &Type) -> Type {
-    if ty.is_nullable() { ty.clone() } else { Type::optional(ty.clone()) }
 }
 
 /// Changes the columns as `step` does, but keeps every row and writes nulls.
