@@ -62,15 +62,11 @@ impl Guess {
     }
 
     fn merge(mut self, other: Self) -> Self {
-        // Decoders match the names of a header like this.
-        let simplified = |name: &[u8]| -> String {
-            String::from_utf8_lossy(name).to_lowercase().chars().filter(|letter| letter.is_alphanumeric()).collect()
-        };
         let mut is_shared = vec![false; self.schema.columns.len()];
         for (mut column, is_founded) in other.schema.columns.iter().cloned().zip(other.is_founded) {
             let alike = || {
                 self.schema.columns.iter().position(|known| {
-                    simplified(&known.name) == simplified(&column.name) && other.schema.column(&known.name).is_none()
+                    loose_name(&known.name) == loose_name(&column.name) && other.schema.column(&known.name).is_none()
                 })
             };
             let Some(at) = self.schema.position(&column.name).or_else(alike) else {
@@ -92,6 +88,11 @@ impl Guess {
         self.schema.strict &= other.schema.strict;
         self
     }
+}
+
+/// A column's name as decoders match it against a header: without case, spaces and punctuation.
+pub(crate) fn loose_name(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_lowercase().chars().filter(|letter| letter.is_alphanumeric()).collect()
 }
 
 /// Where no type holds both, the first stays, and the decoder names the first value that contradicts it.

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use format::FileFormat;
+pub(crate) use inference::loose_name;
 use serde::Deserialize;
 use ytferry_archive::store::S3Options;
 pub use ytferry_connectors::files::{Compression, InputFile, Output, STANDARD_STREAM};

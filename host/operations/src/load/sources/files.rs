@@ -7,11 +7,11 @@ use ytferry_connectors::cypress::NodeInfo;
 use ytferry_connectors::dynamic::key_names;
 use ytferry_engine::{Error, Result};
 use ytferry_model::batch::Format;
-use ytferry_model::schema::{Column, Schema};
+use ytferry_model::schema::Schema;
 use ytferry_model::yson::{Map, Node, ShapeError, from_node};
 
 use super::LoadTable;
-use crate::files::{Files, FilesSpec, InputFile};
+use crate::files::{Files, FilesSpec, InputFile, loose_name};
 use crate::load::{Cleanup, Loader, Output, layout};
 
 /// These declare their types, where other formats only suggest them.
@@ -101,15 +101,12 @@ fn as_rows(table: &Schema) -> Schema {
 /// The inferred columns, each with the name and type that the table has for it.
 fn guided_by(table: &Schema, mut inferred: Schema, matches_loosely: bool) -> Schema {
     let known = as_rows(table);
-    let loosely =
-        |column: &Column| column.name.to_string().to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
     let exact: Vec<_> = inferred.columns.iter().map(|column| column.name.clone()).collect();
     for column in &mut inferred.columns {
         let alike = || {
-            known
-                .columns
-                .iter()
-                .find(|other| matches_loosely && !exact.contains(&other.name) && loosely(other) == loosely(column))
+            known.columns.iter().find(|other| {
+                matches_loosely && !exact.contains(&other.name) && loose_name(&other.name) == loose_name(&column.name)
+            })
         };
         if let Some(there) = known.column(&column.name).or_else(alike) {
             *column = there.clone();
