@@ -68,6 +68,11 @@ fn refuse_others(rich: &RichPath, known: &[&str]) -> Result<()> {
     }
 }
 
+/// The last step of `path`, as patterns and tables are named by it. It is empty for an id.
+pub(crate) fn own_name(path: &Path) -> String {
+    path.split_last().map(|(_, name)| name.to_string()).unwrap_or_default()
+}
+
 /// The path of one node, in its usual spelling. A `/` at the end, as completion leaves it, is dropped.
 pub fn node_path(typed: &Path) -> Result<Path> {
     let (root, steps) = typed.steps().or_else(|error| match typed.as_str().strip_suffix('/') {

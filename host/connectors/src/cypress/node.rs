@@ -178,6 +178,11 @@ impl NodeInfo {
         self.attributes.get("path").and_then(Node::as_bytes).map_or_else(|| self.path.clone(), Path::from_bytes)
     }
 
+    /// Where a link points.
+    pub fn link_target(&self) -> Option<Path> {
+        self.attributes.get("target_path").and_then(Node::as_bytes).map(Path::from_bytes)
+    }
+
     /// 0 if the node has no such attribute.
     pub fn number(&self, key: &str) -> u64 {
         self.attributes.get(key).and_then(Node::as_u64).unwrap_or(0)

@@ -4,8 +4,7 @@ use ytferry_archive::{Archived, Kind};
 use ytferry_connectors::cypress::{NodeInfo, NodeKind, STATE_ATTRIBUTE, STORAGE_ATTRIBUTES, TableSchema};
 use ytferry_engine::{Context, Error, Result};
 use ytferry_model::schema::Schema;
-use ytferry_model::ypath::Path;
-use ytferry_model::yson::{self, Map, Node};
+use ytferry_model::yson::{self, Map};
 
 use super::spec::Preserve;
 
@@ -43,10 +42,6 @@ pub fn attributes(node: &NodeInfo, mut user: Map) -> Map {
 
 pub fn placement(node: &NodeInfo, which: &[Preserve]) -> Map {
     which.iter().flat_map(|what| node.pick(what.attributes())).collect()
-}
-
-pub fn link_target(link: &NodeInfo) -> Option<Path> {
-    link.attributes.get("target_path").and_then(Node::as_bytes).map(Path::from_bytes)
 }
 
 /// Those of `attributes` that are not the system's.

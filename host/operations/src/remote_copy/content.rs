@@ -17,7 +17,7 @@ use ytferry_yt::ZstdSupport;
 
 use super::copier::{Copier, Entry, Outcome};
 use crate::PlannedWrite;
-use crate::paths::{InputPath, OutputPath};
+use crate::paths::{InputPath, OutputPath, own_name};
 use crate::schemas::{Inference, output_schema, travels_by_position};
 use crate::transforms::{LoadedFormat, Table, TablePlan};
 
@@ -155,7 +155,7 @@ impl Copier {
         if self.route != Route::Transcode || node.kind != NodeKind::Table {
             return Ok(None);
         }
-        let name = node.path.split_last().map(|(_, name)| name.to_string()).unwrap_or_default();
+        let name = own_name(&node.path);
         let (relative, full) = (entry.relative.as_deref().unwrap_or(&name), node.path.as_str());
         if !self.spec.transforms.is_empty() && !self.transforms.covers(relative, full, &self.spec.copy_unchanged)? {
             return Ok(None);

@@ -5,7 +5,7 @@ use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKin
 use ytferry_engine::tree::{Visited, Visitor};
 use ytferry_engine::{Error, Result, Route};
 use ytferry_model::ypath::Path;
-use ytferry_model::yson::{Map, Node};
+use ytferry_model::yson::Map;
 use ytferry_yt::Client;
 
 use super::CopySpec;
@@ -153,14 +153,14 @@ impl Copier {
     async fn copy_link(&self, entry: &Entry) -> Outcome {
         let (node, output) =
             tokio::try_join!(NodeInfo::fetch_exactly(&self.source, &entry.from), self.inspect_output(entry))?;
-        let target_of =
-            |link: &NodeInfo| link.attributes.get("target_path").and_then(Node::as_bytes).map(Path::from_bytes);
         let gone = || Error::failed("the link was removed during the copy");
-        let (node, target) = node.and_then(|node| target_of(&node).map(|target| (node, target))).ok_or_else(gone)?;
+        let (node, target) = node.and_then(|node| node.link_target().map(|target| (node, target))).ok_or_else(gone)?;
         let inside = [self.input.path.clone(), self.input.resolved_path()];
         let moved = inside.iter().find_map(|root| target.moved(root, &self.spec.output_table_path.path));
         let (target, attributes) = (moved.unwrap_or(target), self.attributes(&self.source, &node).await?);
-        if self.unchanged_but_for_content(&output, &attributes).await?.and_then(target_of).as_ref() == Some(&target) {
+        if self.unchanged_but_for_content(&output, &attributes).await?.and_then(NodeInfo::link_target).as_ref()
+            == Some(&target)
+        {
             return Ok(Visited::Unchanged);
         }
         if self.job.dry_run {

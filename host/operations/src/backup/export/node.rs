@@ -214,7 +214,7 @@ impl Exporter {
             placement: Node::from(portable::placement(&node, &Preserve::ALL)).to_string(),
             weak_schema: kind == Kind::Table && !schema.strong,
             transforms: settings.transforms,
-            link_target: portable::link_target(&node).filter(|_| kind == Kind::Link).map(|target| target.to_string()),
+            link_target: node.link_target().filter(|_| kind == Kind::Link).map(|target| target.to_string()),
             tablets: tablets.map(|tablets| tablets.for_copy(plan.is_some()).to_node().to_string()),
             ..Extension::default()
         };

@@ -133,7 +133,7 @@ impl<'a> NodeRestore<'a> {
                 );
             }
             Content::Value(value) => node.value(&destination.client).await? == *value,
-            Content::Target(target) => portable::link_target(node).as_ref() == Some(target),
+            Content::Target(target) => node.link_target().as_ref() == Some(target),
             Content::Nothing => true,
         };
         let plain = NodeAttributes { access: Map::new(), ..self.attributes.clone() };

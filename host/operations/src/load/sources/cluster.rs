@@ -15,7 +15,7 @@ use ytferry_yt::{Client, Transaction};
 use super::LoadTable;
 use crate::Job;
 use crate::load::{Loader, Output, layout};
-use crate::paths::InputPath;
+use crate::paths::{InputPath, own_name};
 use crate::remote_copy::connect_source;
 use crate::spec::{OneOrMany, Patterns};
 
@@ -69,7 +69,7 @@ impl ClusterSource {
         let mut found = Vec::new();
         for input in &self.paths.0 {
             if NodeInfo::require(client, &input.path).await?.kind != NodeKind::Directory {
-                let name = input.path.split_last().map(|(_, name)| name.to_string()).unwrap_or_default();
+                let name = own_name(&input.path);
                 found.push((name, input.clone()));
                 continue;
             }

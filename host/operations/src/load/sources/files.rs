@@ -13,6 +13,7 @@ use ytferry_model::yson::{Map, Node, ShapeError, from_node};
 use super::LoadTable;
 use crate::files::{Files, FilesSpec, InputFile, loose_name};
 use crate::load::{Cleanup, Loader, Output, layout};
+use crate::paths::own_name;
 
 /// These declare their types, where other formats only suggest them.
 const TYPED_FORMATS: &[&str] = &["arrow", "parquet"];
@@ -44,7 +45,7 @@ impl FilesSource {
         match (&self.table, &loader.spec.output) {
             (Some(name), _) => groups.extend([(name.clone(), files.inputs.clone())]),
             (None, Output::Table(path)) => {
-                let name = path.split_last().map(|(_, name)| name.to_string()).unwrap_or_default();
+                let name = own_name(path);
                 groups.insert(name, files.inputs.clone());
             }
             (None, Output::Directory(_)) => {
