@@ -35,6 +35,12 @@ pub struct Surroundings<'a> {
     pub progress: &'a Arc<Progress>,
 }
 
+impl<'a> Surroundings<'a> {
+    pub fn without_clusters(directory: &'a Path, progress: &'a Arc<Progress>) -> Self {
+        Self { directory, cluster: None, source_cluster: None, progress }
+    }
+}
+
 /// One table that rows are read from.
 pub struct Table<'a> {
     /// Its path below the input directory, or its name; and its whole path. A transform's `tables` match either.

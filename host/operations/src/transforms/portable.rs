@@ -152,12 +152,7 @@ impl Origin for Ingredients {
 impl TablePlan {
     pub(crate) async fn rebuild(recipe: &Recipe, kit: &Kit, run: &Run) -> Result<Self> {
         let PackedPlan { transforms, has_secrets, input, output, schema, zstd_level, rejects } = recipe.fields()?;
-        let around = Surroundings {
-            directory: LocalPath::new(""),
-            cluster: None,
-            source_cluster: None,
-            progress: &run.progress,
-        };
+        let around = Surroundings::without_clusters(LocalPath::new(""), &run.progress);
         let load = async {
             let mut entries = Vec::new();
             for transform in &transforms {

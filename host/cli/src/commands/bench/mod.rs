@@ -164,8 +164,7 @@ async fn load_plugin(job: &Job, text: &str) -> Result<Added> {
         }
         from_node(&map! { "plugin" => format.0.name, "options" => format.0.options.0 }.into())?
     };
-    let around =
-        Surroundings { directory: &job.directory, cluster: None, source_cluster: None, progress: &job.run.progress };
+    let around = Surroundings::without_clusters(&job.directory, &job.run.progress);
     let transform = LoadedTransform::load(&spec, &around, !spec.secrets.is_empty()).await?;
     Ok(Added::Transform(spec.plugin, transform.into()))
 }

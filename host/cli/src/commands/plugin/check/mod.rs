@@ -62,12 +62,8 @@ impl Check {
         } else {
             let secrets: Node = parse(&self.secrets).context("--secrets")?;
             let entry = map! { "plugin" => location, "name" => self.name, "options" => options, "secrets" => secrets };
-            let around = Surroundings {
-                directory: Path::new(""),
-                cluster: None,
-                source_cluster: None,
-                progress: &Default::default(),
-            };
+            let progress = Default::default();
+            let around = Surroundings::without_clusters(Path::new(""), &progress);
             let transform =
                 LoadedTransform::load(&from_node(&entry.into()).map_err(Error::spec)?, &around, false).await?;
             (transform.plugin().clone(), spawn_blocking(move || transform::check(&transform, &sample)).await??)
