@@ -10,8 +10,8 @@ use super::task::{Situation, Task, Way};
 use crate::PlannedWrite;
 use crate::planned_write::refuse_missing;
 
-pub async fn show(Task { context, way }: &Task<'_>) -> Result<()> {
-    let Situation { loader, destination, table, .. } = context;
+pub async fn show(Task { situation, way }: &Task<'_>) -> Result<()> {
+    let Situation { loader, destination, table, .. } = situation;
     let (job, path, ranges) = (&loader.job, &destination.path, table.source.range_count());
     let progress = &job.run.progress;
     let content = format!("{} ({}, ranges: {ranges})", table.full, ByteSize(table.source.estimated_bytes()));
@@ -24,17 +24,17 @@ pub async fn show(Task { context, way }: &Task<'_>) -> Result<()> {
         Way::Split => {
             progress.plan(format!(
                 "split {content} into tables under {path}, with the columns {}",
-                describe(&context.rows)
+                describe(&situation.rows)
             ));
             let attributes = &loader.spec.attributes;
             check(destination, attributes, true, loader.spec.dynamic().is_some()).await
         }
         Way::Static(load) => {
-            context.announce(Route::Transcode, "the rows are decoded and checked".to_owned());
+            situation.announce(Route::Transcode, "the rows are decoded and checked".to_owned());
             let (target, schema) = (&load.target, &load.target.schema.schema);
             load.steps.iter().for_each(|step| progress.plan(format!("{step} in {path}")));
             let (append, staged) =
-                (context.kept().is_some(), ranges > 1 || job.run.executor.is_some() || schema.is_sorted());
+                (situation.kept().is_some(), ranges > 1 || job.run.executor.is_some() || schema.is_sorted());
             let planned = job
                 .plan_write(destination, PlannedWrite { content, append, staged, attributes: &target.attributes })
                 .await;
@@ -42,7 +42,7 @@ pub async fn show(Task { context, way }: &Task<'_>) -> Result<()> {
             planned
         }
         Way::Dynamic(load) => {
-            load.announce(context);
+            load.announce(situation);
             match &load.table {
                 Table::Kept(table, migration) => {
                     migration.describe().for_each(|step| progress.plan(format!("{step} in {path}")));

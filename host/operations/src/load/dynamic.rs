@@ -29,39 +29,39 @@ pub enum Table {
 }
 
 impl DynamicLoad {
-    pub async fn plan(context: &Situation<'_>) -> Result<Self> {
-        let Situation { loader, destination, rows, key, .. } = context;
+    pub async fn plan(situation: &Situation<'_>) -> Result<Self> {
+        let Situation { loader, destination, rows, key, .. } = situation;
         layout::check_dynamic(rows, key)?;
-        let table = match context.kept() {
+        let table = match situation.kept() {
             Some(_) => {
                 plan_kept(loader, destination, rows, key).await.map(|(table, steps)| Table::Kept(table, steps))?
             }
             None => Table::New(design(loader, destination, rows, key).await?),
         };
-        let (via_static, reason) = loader.goes_via_static(context.table.source.estimated_bytes());
+        let (via_static, reason) = loader.goes_via_static(situation.table.source.estimated_bytes());
         Ok(Self { table, via_static, reason })
     }
 
-    pub fn announce(&self, context: &Situation) {
+    pub fn announce(&self, situation: &Situation) {
         let mode = if self.via_static { "via_static" } else { "direct" };
-        context.announce(Route::Transcode, format!("{mode}, since {}", self.reason));
+        situation.announce(Route::Transcode, format!("{mode}, since {}", self.reason));
     }
 
-    pub async fn run(&self, context: &Situation<'_>) -> Result<()> {
-        self.announce(context);
+    pub async fn run(&self, situation: &Situation<'_>) -> Result<()> {
+        self.announce(situation);
         match &self.table {
-            Table::New(design) => self.replace(context, design).await,
-            Table::Kept(table, migration) if self.via_static => upsert_sorted(context, table, migration).await,
-            Table::Kept(table, migration) => upsert_kept(context, table, migration).await,
+            Table::New(design) => self.replace(situation, design).await,
+            Table::Kept(table, migration) if self.via_static => upsert_sorted(situation, table, migration).await,
+            Table::Kept(table, migration) => upsert_kept(situation, table, migration).await,
         }
     }
 
-    async fn replace(&self, context: &Situation<'_>, design: &Design) -> Result<()> {
-        let (destination, sharding) = (&context.destination, format!("{:?}", design.sharding));
+    async fn replace(&self, situation: &Situation<'_>, design: &Design) -> Result<()> {
+        let (destination, sharding) = (&situation.destination, format!("{:?}", design.sharding));
         let work = fingerprint(Node::list([
-            context.mark.fingerprint.as_str().into(),
+            situation.mark.fingerprint.as_str().into(),
             self.via_static.into(),
-            context.mark.drops.into(),
+            situation.mark.drops.into(),
             design.schema.to_node(),
             design.attributes.at_creation().into(),
             sharding.into(),
@@ -69,11 +69,11 @@ impl DynamicLoad {
         let workspace = Workspace::open(destination, &design.attributes, &work).await?;
         let step = workspace.step("table").await?;
         let table = if self.via_static {
-            convert(context, &workspace, design).await?
+            convert(situation, &workspace, design).await?
         } else {
-            fill(context, &step, design).await?
+            fill(situation, &step, design).await?
         };
-        let progress = &context.loader.job.run.progress;
+        let progress = &situation.loader.job.run.progress;
         progress.timed("flush", table.seal(design)).await?;
 
         workspace.confirm_lock().await?;
@@ -89,64 +89,64 @@ impl DynamicLoad {
 }
 
 /// Fills a new table at `step` by upserts.
-async fn fill(context: &Situation<'_>, step: &Destination, design: &Design) -> Result<DynamicTable> {
+async fn fill(situation: &Situation<'_>, step: &Destination, design: &Design) -> Result<DynamicTable> {
     let (table, earlier) = match &step.existing {
         Some(existing) => (DynamicTable::open(&step.client, &step.path).await?, LoadMark::of(existing)?),
         None => (DynamicTable::create(&step.client, &step.path, design).await?, None),
     };
     table.mount().await?;
-    let mark = earlier.unwrap_or_else(|| LoadMark::new(context.mark.fingerprint.clone(), context.mark.drops));
-    let mark = upsert(context, table.clone(), mark).await?;
-    if mark.rows == 0 && context.needs_rows() { Err(empty_source()) } else { Ok(table) }
+    let mark = earlier.unwrap_or_else(|| LoadMark::new(situation.mark.fingerprint.clone(), situation.mark.drops));
+    let mark = upsert(situation, table.clone(), mark).await?;
+    if mark.rows == 0 && situation.needs_rows() { Err(empty_source()) } else { Ok(table) }
 }
 
 /// Has the rows sorted into a static table, and makes that dynamic.
-async fn convert(context: &Situation<'_>, workspace: &Workspace, design: &Design) -> Result<DynamicTable> {
-    let sorted = sorted_table(context, workspace, design).await?;
-    let client = &context.destination.client;
+async fn convert(situation: &Situation<'_>, workspace: &Workspace, design: &Design) -> Result<DynamicTable> {
+    let sorted = sorted_table(situation, workspace, design).await?;
+    let client = &situation.destination.client;
     let table = DynamicTable::convert(client, &sorted, design).await?;
-    client.set(&table.address.attribute(LOAD_ATTRIBUTE), context.mark.clone().completed().to_node()?).await?;
+    client.set(&table.address.attribute(LOAD_ATTRIBUTE), situation.mark.clone().completed().to_node()?).await?;
     // A table that cannot be mounted must not take the old one's place.
     table.mount().await.map(|()| table)
 }
 
-async fn sorted_table(context: &Situation<'_>, workspace: &Workspace, design: &Design) -> Result<NodeInfo> {
+async fn sorted_table(situation: &Situation<'_>, workspace: &Workspace, design: &Design) -> Result<NodeInfo> {
     let step = workspace.step("table").await?;
     if step.existing.is_none() {
         let schema = TableSchema::strong(design.schema.clone());
-        let target = Target::new(NodeKind::Table, schema, context.mark.fingerprint.clone());
+        let target = Target::new(NodeKind::Table, schema, situation.mark.fingerprint.clone());
         let target = Target { attributes: design.static_attributes(), ..target };
-        Sorter { context, workspace }.write(step.clone(), target, None).await?;
+        Sorter { situation, workspace }.write(step.clone(), target, None).await?;
     }
     NodeInfo::require(&step.client, &step.path).await
 }
 
 /// Others may write the table meanwhile, so it is not swapped: the sorted rows are upserted.
-async fn upsert_sorted(context: &Situation<'_>, table: &DynamicTable, migration: &Migration) -> Result<()> {
-    let Situation { destination, rows, key, mark, .. } = context;
+async fn upsert_sorted(situation: &Situation<'_>, table: &DynamicTable, migration: &Migration) -> Result<()> {
+    let Situation { destination, rows, key, mark, .. } = situation;
     let design = Design { schema: layout::sorted_by(rows, key, true)?, attributes: Default::default(), sharding: None };
     let workspace = Workspace::open(destination, &design.attributes, &format!("upsert {}", mark.fingerprint)).await?;
-    let sorter = Sorter { context, workspace: &workspace };
-    let sorted = sorter.snapshot(&sorted_table(context, &workspace, &design).await?).await?;
+    let sorter = Sorter { situation, workspace: &workspace };
+    let sorted = sorter.snapshot(&sorted_table(situation, &workspace, &design).await?).await?;
     let sorted = sorter.as_table(sorter.read(sorted, rows, None).await?, Vec::new());
     let (destination, rows, key, mark) = (destination.clone(), sorted.schema.clone(), key.clone(), mark.clone());
-    upsert_kept(&Situation { table: &sorted, destination, rows, key, mark, ..*context }, table, migration).await?;
+    upsert_kept(&Situation { table: &sorted, destination, rows, key, mark, ..*situation }, table, migration).await?;
     workspace.remove().await
 }
 
-async fn upsert_kept(context: &Situation<'_>, table: &DynamicTable, migration: &Migration) -> Result<()> {
-    let destination = &context.destination;
+async fn upsert_kept(situation: &Situation<'_>, table: &DynamicTable, migration: &Migration) -> Result<()> {
+    let destination = &situation.destination;
     let table = destination.waiting_for_locks(|| table.migrate(migration)).await?;
     let lock = destination.client.start_transaction(&format!("load {}", destination.path)).await?;
     destination.waiting_for_locks(|| lock.lock(&table.address, LockMode::Attribute(LOCK_KEY))).await?;
-    let outcome = upsert(context, table, context.mark.clone()).await;
+    let outcome = upsert(situation, table, situation.mark.clone()).await;
     lock.finish(outcome).await.map(drop)
 }
 
-async fn upsert(context: &Situation<'_>, table: DynamicTable, mark: LoadMark) -> Result<LoadMark> {
-    let writer = DynamicWriter::new(context.loader, table, &context.rows);
-    let batches = context.batches(writer.limits()).await?;
-    direct::upsert(&context.run(), &writer, batches, mark.over(fingerprint(context.table.identity.clone()))).await
+async fn upsert(situation: &Situation<'_>, table: DynamicTable, mark: LoadMark) -> Result<LoadMark> {
+    let writer = DynamicWriter::new(situation.loader, table, &situation.rows);
+    let batches = situation.batches(writer.limits()).await?;
+    direct::upsert(&situation.run(), &writer, batches, mark.over(fingerprint(situation.table.identity.clone()))).await
 }
 
 async fn design(loader: &Loader, destination: &Destination, rows: &Schema, key: &[String]) -> Result<Design> {

@@ -26,7 +26,7 @@ use crate::transforms::Table;
 const SUPERSEDED_ROWS: &str = "superseded_rows";
 
 pub struct Sorter<'a> {
-    pub context: &'a Situation<'a>,
+    pub situation: &'a Situation<'a>,
     pub workspace: &'a Workspace,
 }
 
@@ -35,7 +35,7 @@ impl Sorter<'_> {
     /// unique keys, the last row of each key stays.
     pub async fn write(&self, destination: Destination, target: Target, old: Option<&NodeInfo>) -> Result<()> {
         let schema = &target.schema.schema;
-        let may_repeat_keys = schema.unique_keys && (!self.context.has_unique_keys || old.is_some());
+        let may_repeat_keys = schema.unique_keys && (!self.situation.has_unique_keys || old.is_some());
         if !may_repeat_keys {
             let staged = self.stage(schema, Shape::default()).await?;
             let sorted = self.sort(&staged, old, schema, &target.attributes).await?;
@@ -51,27 +51,27 @@ impl Sorter<'_> {
         let (client, path) = (destination.client.clone(), destination.path.clone());
         let (source, cuts) = self.last_of_each_key(&sorted, schema).await?;
         let target = Target { fingerprint: format!("{} {cuts}", sorted.id), ..target };
-        write_node(&self.context.run().uncounted(), source, destination, target).await?;
+        write_node(&self.situation.run().uncounted(), source, destination, target).await?;
         let superseded = sorted.length()?.saturating_sub(NodeInfo::require(&client, &path).await?.length()?);
-        self.context.loader.job.run.progress.count(SUPERSEDED_ROWS, superseded);
+        self.situation.loader.job.run.progress.count(SUPERSEDED_ROWS, superseded);
         Ok(())
     }
 
     /// The source's rows in source order, in a table that has the columns of `schema` and those that `shape` adds.
     pub async fn stage(&self, schema: &Schema, shape: Shape) -> Result<NodeInfo> {
-        let (context, step) = (self.context, self.workspace.step("rows").await?);
+        let (situation, step) = (self.situation, self.workspace.step("rows").await?);
         let (client, path) = (step.client.clone(), step.path.clone());
         if step.existing.is_some() {
-            let resumed = context.table.source.range_count();
-            context.loader.job.run.progress.update(|report| report.resumed_ranges += resumed);
+            let resumed = situation.table.source.range_count();
+            situation.loader.job.run.progress.update(|report| report.resumed_ranges += resumed);
         } else {
             let staged = TableSchema::strong(shape.applied_to(schema.clone().unsorted()));
-            let (source, _) = context.encoded(schema, shape).await?;
-            let target = Target::new(NodeKind::Table, staged, context.mark.fingerprint.clone());
-            write_node(&context.run(), source, step, target).await?;
+            let (source, _) = situation.encoded(schema, shape).await?;
+            let target = Target::new(NodeKind::Table, staged, situation.mark.fingerprint.clone());
+            write_node(&situation.run(), source, step, target).await?;
         }
         let staged = NodeInfo::require(&client, &path).await?;
-        if staged.length()? == 0 && context.needs_rows() { Err(empty_source()) } else { Ok(staged) }
+        if staged.length()? == 0 && situation.needs_rows() { Err(empty_source()) } else { Ok(staged) }
     }
 
     /// The output is stored as `attributes` say, so that its chunks can be published as they are.
@@ -82,7 +82,7 @@ impl Sorter<'_> {
         schema: &Schema,
         attributes: &NodeAttributes,
     ) -> Result<NodeInfo> {
-        let (loader, step) = (self.context.loader, self.workspace.step("sorted").await?);
+        let (loader, step) = (self.situation.loader, self.workspace.step("sorted").await?);
         if let Some(sorted) = step.existing {
             return Ok(sorted);
         }
@@ -99,7 +99,7 @@ impl Sorter<'_> {
         let io = map! { "table_writer" => writer.clone() };
         writer.extend(attributes.plain.get("chunk_writer").and_then(Node::as_map).cloned().unwrap_or_default());
         let mut spec = map! {
-            "title" => format!("ytferry: load {}", self.context.destination.path),
+            "title" => format!("ytferry: load {}", self.situation.destination.path),
             "partition_job_io" => io,
             "sort_job_io" => map! { "table_writer" => writer.clone() },
             "merge_job_io" => map! { "table_writer" => writer },
@@ -135,18 +135,18 @@ impl Sorter<'_> {
     pub async fn read(&self, snapshot: Snapshot, columns: &Schema, rows: Option<Range>) -> Result<NodeSource> {
         let names = columns.columns.iter().filter(|column| !column.is_computed()).map(|column| column.name.clone());
         let selection = Selection::new(Some(names.collect()), rows.map(|rows| vec![rows]))?;
-        let range_bytes = self.context.loader.range_bytes(snapshot.node.weight());
+        let range_bytes = self.situation.loader.range_bytes(snapshot.node.weight());
         NodeSource::open(snapshot, &selection, Some(range_bytes)).await
     }
 
     pub async fn snapshot(&self, table: &NodeInfo) -> Result<Snapshot> {
-        let transaction = self.context.destination.client.start_transaction("read staged rows").await?;
+        let transaction = self.situation.destination.client.start_transaction("read staged rows").await?;
         Snapshot::take(transaction.into(), &table.address()).await
     }
 
     /// Rows that have been through the transforms, as a table to load.
     pub fn as_table(&self, source: NodeSource, label: Vec<u8>) -> LoadTable {
-        let Situation { table, loader, mark, key, has_unique_keys, .. } = self.context;
+        let Situation { table, loader, mark, key, has_unique_keys, .. } = self.situation;
         let (name, schema) = (table.name.clone(), layout::plain(&source.schema.schema));
         let identity = Node::list([mark.fingerprint.as_str().into(), source.cuts.identity()]);
         LoadTable {
@@ -162,7 +162,7 @@ impl Sorter<'_> {
 
     /// Also gives what tells its ranges from those of another cut.
     async fn last_of_each_key(&self, sorted: &NodeInfo, schema: &Schema) -> Result<(Arc<dyn Source>, Node)> {
-        let loader = self.context.loader;
+        let loader = self.situation.loader;
         let source = self.read(self.snapshot(sorted).await?, schema, None).await?;
         let (rows, format, cuts) = (layout::plain(&source.schema.schema), &loader.table_yson, source.cuts.identity());
         let (table, none) = (

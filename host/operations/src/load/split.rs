@@ -14,8 +14,8 @@ use super::{Kind, layout};
 /// As many as a directory holds.
 const MOST_TABLES: usize = 50_000;
 
-pub fn plan(context: &Situation) -> Result<Way> {
-    let Situation { loader, destination, rows, key, .. } = context;
+pub fn plan(situation: &Situation) -> Result<Way> {
+    let Situation { loader, destination, rows, key, .. } = situation;
     destination.check_kind(&NodeKind::Directory)?;
     layout::require_strict(rows, "splitting")?;
     match &loader.spec.kind {
@@ -25,11 +25,12 @@ pub fn plan(context: &Situation) -> Result<Way> {
     Ok(Way::Split)
 }
 
-pub async fn load(context: &Situation<'_>) -> Result<()> {
-    let Situation { loader, destination, rows, mark, .. } = context;
-    context.announce(Route::Transcode, "the rows are staged, and the cluster sorts them into their tables".to_owned());
+pub async fn load(situation: &Situation<'_>) -> Result<()> {
+    let Situation { loader, destination, rows, mark, .. } = situation;
+    situation
+        .announce(Route::Transcode, "the rows are staged, and the cluster sorts them into their tables".to_owned());
     let workspace = Workspace::open(destination, &loader.spec.attributes, &mark.fingerprint).await?;
-    let sorter = Sorter { context, workspace: &workspace };
+    let sorter = Sorter { situation, workspace: &workspace };
     let shape = Shape { adds_label: true, adds_position: true, ..Shape::default() };
     let order = [LABEL_COLUMN.to_owned(), POSITION_COLUMN.to_owned()];
     let by_label = layout::sorted_by(&shape.applied_to(rows.clone()), &order, false)?;
@@ -49,7 +50,7 @@ pub async fn load(context: &Situation<'_>) -> Result<()> {
         tables.push(sorter.as_table(source, label));
     }
     if tables.is_empty() {
-        loader.job.run.progress.note(format!("{} has no rows, so no table was written", context.table.full));
+        loader.job.run.progress.note(format!("{} has no rows, so no table was written", situation.table.full));
     }
     loader.load_all(tables).await?;
     workspace.remove().await

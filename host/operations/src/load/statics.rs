@@ -23,22 +23,22 @@ pub struct StaticLoad {
 }
 
 impl StaticLoad {
-    pub fn plan(context: &Situation, keys: &StaticKeys) -> Result<Self> {
-        let (spec, rows, key) = (&context.loader.spec, &context.rows, &context.key);
-        context.destination.check_kind(&NodeKind::Table)?;
+    pub fn plan(situation: &Situation, keys: &StaticKeys) -> Result<Self> {
+        let (spec, rows, key) = (&situation.loader.spec, &situation.rows, &situation.key);
+        situation.destination.check_kind(&NodeKind::Table)?;
         if keys.sorted && key.is_empty() {
             return Err(Error::spec("`sorted` needs a primary key, and the source has none")
                 .with_hint("name it in `key_columns`, or name any columns in `sort_by`"));
         }
-        let (mut schema, steps) = match context.kept().filter(|old| old.schema.strong || context.holds_rows) {
-            Some(old) => merged_schema(context, old)?,
+        let (mut schema, steps) = match situation.kept().filter(|old| old.schema.strong || situation.holds_rows) {
+            Some(old) => merged_schema(situation, old)?,
             None if rows.strict || !rows.columns.is_empty() => (TableSchema::strong(rows.clone()), Vec::new()),
             None => (TableSchema::schemaless(), Vec::new()),
         };
         if let Some(old) =
-            context.destination.existing.as_ref().filter(|old| old.schema.strong && !spec.schema_migration)
+            situation.destination.existing.as_ref().filter(|old| old.schema.strong && !spec.schema_migration)
         {
-            refuse_migration(context.loader, &migrate_schema(&old.schema.schema, rows, key, false)?.steps)?;
+            refuse_migration(situation.loader, &migrate_schema(&old.schema.schema, rows, key, false)?.steps)?;
             schema = old.schema.clone();
         }
         if !key.is_empty() {
@@ -51,53 +51,53 @@ impl StaticLoad {
         }
 
         let mut plain =
-            context.destination.existing.as_ref().map_or(map! { "optimize_for" => "scan" }, NodeInfo::storage);
-        plain.extend(spec.attributes.plain.clone().into_iter().chain(context.table.attributes.clone()));
-        plain.insert(LOAD_ATTRIBUTE, context.mark.clone().completed().to_node()?);
+            situation.destination.existing.as_ref().map_or(map! { "optimize_for" => "scan" }, NodeInfo::storage);
+        plain.extend(spec.attributes.plain.clone().into_iter().chain(situation.table.attributes.clone()));
+        plain.insert(LOAD_ATTRIBUTE, situation.mark.clone().completed().to_node()?);
         let target = Target {
             append: spec.cleanup_policy == Some(Cleanup::Disabled)
                 && !schema.schema.is_sorted()
-                && context.destination.existing.as_ref().is_none_or(|old| old.schema.strong || context.holds_rows),
-            needs_rows: context.needs_rows(),
+                && situation.destination.existing.as_ref().is_none_or(|old| old.schema.strong || situation.holds_rows),
+            needs_rows: situation.needs_rows(),
             attributes: NodeAttributes { plain, ..spec.attributes.clone() },
-            ..Target::new(NodeKind::Table, schema, context.mark.fingerprint.clone())
+            ..Target::new(NodeKind::Table, schema, situation.mark.fingerprint.clone())
         };
         Ok(Self { target, steps })
     }
 
-    pub async fn run(&self, context: &Situation<'_>) -> Result<Visited<LoadTable>> {
-        let (destination, target) = (context.destination.clone(), self.target.clone());
+    pub async fn run(&self, situation: &Situation<'_>) -> Result<Visited<LoadTable>> {
+        let (destination, target) = (situation.destination.clone(), self.target.clone());
         if target.schema.schema.is_sorted() {
-            context.announce(Route::Transcode, "the rows are staged, and the cluster sorts them".to_owned());
-            let old = context.kept().filter(|_| context.holds_rows);
+            situation.announce(Route::Transcode, "the rows are staged, and the cluster sorts them".to_owned());
+            let old = situation.kept().filter(|_| situation.holds_rows);
             let version = old.map(|old| old.pick(&["id", "content_revision"]));
             let (schema, attributes) = (target.schema.schema.to_node(), target.attributes.at_creation());
             let work = fingerprint(Node::list([version.into(), schema, attributes.into()]));
             let workspace = Workspace::open(&destination, &target.attributes, &work).await?;
-            Sorter { context, workspace: &workspace }.write(destination, target, old).await?;
+            Sorter { situation, workspace: &workspace }.write(destination, target, old).await?;
             return workspace.remove().await.map(|()| Visited::Copied);
         }
-        let (source, route) = context.encoded(&target.schema.schema, Shape::default()).await?;
+        let (source, route) = situation.encoded(&target.schema.schema, Shape::default()).await?;
         let reason =
             if route == Route::Relay { "the rows stay as they are" } else { "the rows are decoded and checked" };
-        context.announce(route, reason.to_owned());
-        if write_node(&context.run(), source, destination, target).await?.is_some() {
+        situation.announce(route, reason.to_owned());
+        if write_node(&situation.run(), source, destination, target).await?.is_some() {
             return Ok(Visited::Copied);
         }
-        context
+        situation
             .loader
             .job
             .run
             .progress
-            .note(format!("{} already holds these rows from an earlier run", context.destination.path));
+            .note(format!("{} already holds these rows from an earlier run", situation.destination.path));
         Ok(Visited::Unchanged)
     }
 }
 
 /// The schema that takes both the old rows and the new ones, with the steps to it.
-fn merged_schema(context: &Situation, old: &NodeInfo) -> Result<(TableSchema, Vec<String>)> {
-    let (rows, key, schema) = (&context.rows, &context.key, &old.schema.schema);
-    if !key.is_empty() && context.holds_rows && !schema.unique_keys {
+fn merged_schema(situation: &Situation, old: &NodeInfo) -> Result<(TableSchema, Vec<String>)> {
+    let (rows, key, schema) = (&situation.rows, &situation.key, &old.schema.schema);
+    if !key.is_empty() && situation.holds_rows && !schema.unique_keys {
         return Err(Error::failed("the table has no primary key, so its rows cannot be matched with the new ones")
             .with_hint("`cleanup_policy = drop` rebuilds it with one; `sort_by` sorts without matching"));
     }
@@ -109,6 +109,6 @@ fn merged_schema(context: &Situation, old: &NodeInfo) -> Result<(TableSchema, Ve
         true => (schema.clone(), if schema.unique_keys { key } else { &[] }),
         false => (Schema::schemaless(), &[]),
     };
-    let migration = migrate_schema(&table, rows, key, context.loader.spec.schema_migration)?;
+    let migration = migrate_schema(&table, rows, key, situation.loader.spec.schema_migration)?;
     Ok((TableSchema { schema: migration.schema, strong: old.schema.strong }, migration.steps))
 }

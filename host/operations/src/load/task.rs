@@ -29,7 +29,7 @@ pub enum Way {
 }
 
 pub struct Task<'a> {
-    pub context: Situation<'a>,
+    pub situation: Situation<'a>,
     pub way: Way,
 }
 
@@ -84,27 +84,28 @@ impl<'a> Task<'a> {
 
         let mark = LoadMark::new(work(loader, table, plan, &key), spec.cleanup_policy == Some(Cleanup::Drop));
         let has_unique_keys = table.keeps_unique_keys(plan, &key);
-        let mut context = Situation { loader, table, destination, rows, key, has_unique_keys, holds_rows: false, mark };
-        let way = if plan.labels_rows() { split::plan(&context)? } else { context.choose_way().await? };
-        Ok(Self { context, way })
+        let mut situation =
+            Situation { loader, table, destination, rows, key, has_unique_keys, holds_rows: false, mark };
+        let way = if plan.labels_rows() { split::plan(&situation)? } else { situation.choose_way().await? };
+        Ok(Self { situation, way })
     }
 
     pub async fn run(self) -> Result<Visited<LoadTable>> {
-        let Self { context, way } = &self;
-        let (loader, path) = (context.loader, &context.destination.path);
+        let Self { situation, way } = &self;
+        let (loader, path) = (situation.loader, &situation.destination.path);
         if loader.job.dry_run {
             return dry_run::show(&self).await.map(|()| Visited::UNCOUNTED);
         }
         let visited = match way {
-            Way::Split => return split::load(context).await.map(|()| Visited::UNCOUNTED),
-            Way::Done => Workspace::discard(&context.destination).await.map(|()| Visited::Unchanged)?,
-            Way::Static(load) => load.run(context).await?,
-            Way::Dynamic(load) => load.run(context).await.map(|()| Visited::Copied)?,
+            Way::Split => return split::load(situation).await.map(|()| Visited::UNCOUNTED),
+            Way::Done => Workspace::discard(&situation.destination).await.map(|()| Visited::Unchanged)?,
+            Way::Static(load) => load.run(situation).await?,
+            Way::Dynamic(load) => load.run(situation).await.map(|()| Visited::Copied)?,
         };
         // Rows that are sorted into a table leave no other trace, so the mark keeps them from being added again.
         let schema = match way {
             Way::Static(load) => Some(&load.target.schema.schema),
-            _ => context.destination.existing.as_ref().map(|old| &old.schema.schema),
+            _ => situation.destination.existing.as_ref().map(|old| &old.schema.schema),
         };
         let is_sorted_append = schema.is_some_and(|schema| schema.is_sorted() && !schema.unique_keys);
         if !(is_sorted_append && loader.spec.cleanup_policy == Some(Cleanup::Disabled)) {
