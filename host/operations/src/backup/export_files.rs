@@ -20,7 +20,7 @@ use ytferry_model::yson::{self, Node};
 use ytferry_yt::Client;
 
 use super::rows::{RowPath, TableName};
-use super::{FilesExportSpec, portable, reader, spec};
+use super::{FilesExportSpec, attributes, reader, spec};
 use crate::Job;
 use crate::files::Compression;
 use crate::transforms::{LoadedFormat, TablePlan};
@@ -123,7 +123,7 @@ impl Exporter {
         }
         let file_size = self.spec.file_size.map_or(DEFAULT_FILE_SIZE, |size| size.0);
         let mut attributes =
-            portable::attributes(&snapshot.node, snapshot.node.user_attributes(&snapshot.transaction).await?);
+            attributes::of_node(&snapshot.node, snapshot.node.user_attributes(&snapshot.transaction).await?);
         attributes.remove("schema");
         let attributes = Node::from(attributes);
         let work = [

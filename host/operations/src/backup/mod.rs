@@ -1,10 +1,10 @@
 //! `s3_export` and `s3_restore` on ytclone's archives or on plain files, and the commands that look after archives.
 
+mod attributes;
 pub mod export;
 pub mod export_files;
 mod files_spec;
 mod inventory;
-mod portable;
 mod prune;
 mod reader;
 pub mod restore;

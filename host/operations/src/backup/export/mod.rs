@@ -1,8 +1,8 @@
 //! `s3_export`: trees of a cluster into an archive, as they were at one moment.
 
 mod comparison;
-mod moment;
 mod node;
+mod snapshot;
 mod survey;
 mod writer;
 
@@ -17,8 +17,8 @@ use ytferry_engine::{Error, Fault, Result, Route, tree};
 use ytferry_yt::{Client, ZstdSupport};
 
 use self::comparison::Comparison;
-use self::moment::TreeSnapshot;
 use self::node::Exporter;
+use self::snapshot::TreeSnapshot;
 use self::survey::Survey;
 use self::writer::Writer;
 use super::rows::RowPath;

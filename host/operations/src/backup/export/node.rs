@@ -19,12 +19,12 @@ use ytferry_model::yson::Node;
 use ytferry_yt::Client;
 
 use super::comparison::Comparison;
-use super::moment::TreeSnapshot;
+use super::snapshot::TreeSnapshot;
 use super::survey::{Found, State};
 use super::{Export, Subtree};
 use crate::backup::rows::TableName;
 use crate::backup::spec::{DynamicTables, Preserve};
-use crate::backup::{portable, reader, spec};
+use crate::backup::{attributes, reader, spec};
 use crate::transforms::TablePlan;
 
 pub struct Exporter {
@@ -161,7 +161,7 @@ impl Exporter {
             path: found.path.clone(),
             ..node.ok_or_else(|| Error::failed("it was removed during the export"))?
         };
-        let mut attributes = portable::attributes(&node, node.user_attributes(client).await?);
+        let mut attributes = attributes::of_node(&node, node.user_attributes(client).await?);
         let (plan, mut schema) = (self.plan_rows(found, &node, kind).await?, node.schema.clone());
         if let Some(plan) = &plan {
             schema = schema.changed_to(plan.output_schema().clone());
@@ -211,7 +211,7 @@ impl Exporter {
         let extension = Extension {
             time: self.snapshot.time.0,
             since: self.snapshot.time.0,
-            placement: Node::from(portable::placement(&node, &Preserve::ALL)).to_string(),
+            placement: Node::from(attributes::placement(&node, &Preserve::ALL)).to_string(),
             weak_schema: kind == Kind::Table && !schema.strong,
             transforms: settings.transforms,
             link_target: node.link_target().filter(|_| kind == Kind::Link).map(|target| target.to_string()),

@@ -18,8 +18,8 @@ use ytferry_yt::{Client, ZstdSupport};
 
 use super::marker::{self, Standing};
 use super::node::keep_dynamic;
+use crate::backup::attributes::{self, MARKER};
 use crate::backup::files_spec::check_format;
-use crate::backup::portable::{self, MARKER};
 use crate::backup::rows::{RowPath, TableName};
 use crate::backup::{RestoreSpec, reader};
 use crate::files::FileFormat;
@@ -99,7 +99,7 @@ fn unpack(manifest: &Manifest) -> Result<(FileFormat, TableSchema, Map, Option<T
     check_format(&format)?;
     let schema =
         TableSchema { schema: Schema::from_node(&yson::parse(&manifest.schema)?)?, strong: !manifest.weak_schema };
-    let attributes = portable::without_placement(yson::from_node(&yson::parse(&manifest.attributes)?)?)?;
+    let attributes = attributes::without_placement(yson::from_node(&yson::parse(&manifest.attributes)?)?)?;
     let tablets = manifest.tablets.as_ref().map(yson::parse).transpose()?.and_then(Node::into_map);
     Ok((format, schema, attributes, tablets.map(TabletSettings::new)))
 }
@@ -160,7 +160,7 @@ impl Visitor for Restorer {
             }
         }
         let (files, user) =
-            (self.listing.files(table, &manifest)?, portable::only_user(&NodeKind::Table, plain.clone()));
+            (self.listing.files(table, &manifest)?, attributes::only_user(&NodeKind::Table, plain.clone()));
         let attributes = NodeAttributes { plain, remove_others: true, access: Map::new() };
         if job.dry_run {
             let (content, staged) = (format!("{} ({} rows)", directory.url(), manifest.rows()), files.len() > 1);

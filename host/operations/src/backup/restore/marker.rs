@@ -9,7 +9,7 @@ use ytferry_engine::{Error, Result};
 use ytferry_model::map;
 use ytferry_model::yson::{Map, Node};
 
-use crate::backup::portable::{self, MARKER};
+use crate::backup::attributes::{self, MARKER};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -45,7 +45,7 @@ pub fn standing(node: &NodeInfo, user: &Map) -> Standing {
             && text("user_attributes_hash") == Some(&hash(user.clone()))
     } else {
         let revision = marker.get("content_revision").and_then(Node::as_u64);
-        text("attributes_hash") == Some(&hash(portable::attributes(node, user.clone())))
+        text("attributes_hash") == Some(&hash(attributes::of_node(node, user.clone())))
             && (node.kind == NodeKind::Directory || revision == Some(node.number("content_revision")))
     };
     match fingerprint.or(provisional) {
@@ -72,7 +72,7 @@ pub fn confirmed(node: &NodeInfo, user: &Map, fingerprint: &str) -> Map {
         "fingerprint" => fingerprint,
         "node_id" => node.id.as_str(),
         "content_revision" => node.number("content_revision"),
-        "attributes_hash" => hash(portable::attributes(node, user.clone())),
+        "attributes_hash" => hash(attributes::of_node(node, user.clone())),
     }
 }
 

@@ -15,7 +15,7 @@ use ytferry_yt::code;
 
 use super::marker::{self, Standing};
 use super::{Entry, Restorer};
-use crate::backup::portable::{self, MARKER};
+use crate::backup::attributes::{self, MARKER};
 use crate::backup::reader;
 use crate::backup::rows::TableName;
 use crate::backup::spec::Preserve;
@@ -46,11 +46,12 @@ impl<'a> NodeRestore<'a> {
     pub async fn prepare(restorer: &'a Restorer, node: &str, names: &[BString], archived: Archived) -> Result<Self> {
         let Restorer { job, spec, reader, rows, .. } = restorer;
         let (folder, manifest) = (reader.root.below(node), &archived.manifest);
-        let (mut schema, plain) = portable::unpack(&archived, folder.read_attributes(manifest, &job.run.retry).await?)?;
+        let (mut schema, plain) =
+            attributes::unpack(&archived, folder.read_attributes(manifest, &job.run.retry).await?)?;
         let attributes = NodeAttributes {
             plain,
             remove_others: true,
-            access: portable::saved_placement(&archived, &spec.preserve)?,
+            access: attributes::saved_placement(&archived, &spec.preserve)?,
         };
         let (source, mut fingerprint) =
             (ArchiveSource { folder, manifest: manifest.clone() }, manifest.fingerprint.clone());
@@ -193,7 +194,7 @@ impl<'a> NodeRestore<'a> {
     /// Removes and creates in one transaction. The new node gets the old one's ACL, so that access does not widen.
     async fn replace_other_kind(&mut self, destination: &Destination, old: &NodeInfo) -> Result<()> {
         let asked = self.attributes.clone();
-        let acl = portable::placement(old, &[Preserve::Acl]);
+        let acl = attributes::placement(old, &[Preserve::Acl]);
         let has_own_acl = acl != ytferry_model::map! { "acl" => Vec::new(), "inherit_acl" => true };
         if has_own_acl && !asked.access.contains_key("acl") {
             self.attributes.access.extend(acl);
@@ -230,7 +231,7 @@ impl<'a> NodeRestore<'a> {
     }
 
     fn user_attributes(&self) -> Map {
-        portable::only_user(&self.kind, self.attributes.plain.clone())
+        attributes::only_user(&self.kind, self.attributes.plain.clone())
     }
 }
 

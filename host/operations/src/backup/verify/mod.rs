@@ -17,7 +17,7 @@ use ytferry_yt::Client;
 use self::digest::Digest;
 use super::reader::{self, Reader};
 use super::rows::{RowPath, TableName};
-use super::{portable, spec};
+use super::{attributes, spec};
 use crate::spec::Patterns;
 use crate::transforms::{OnError, TransformKeys};
 use crate::{Job, Operation};
@@ -136,7 +136,7 @@ impl Verifier {
         archived: &Archived,
     ) -> Result<()> {
         let (run, folder, manifest) = (&self.job.run, reader.root.below(node), &archived.manifest);
-        let (schema, _) = portable::unpack(archived, folder.read_attributes(manifest, &run.retry).await?)?;
+        let (schema, _) = attributes::unpack(archived, folder.read_attributes(manifest, &run.retry).await?)?;
         let cluster = self.cluster.as_ref().filter(|_| !(self.is_export && reader.is_deleted(node, archived)));
         let snapshot = match cluster.filter(|_| !matches!(manifest.kind, Kind::MapNode | Kind::Link)) {
             Some(client) => Some(Snapshot::take(client.start_transaction("verify").await?.into(), path).await?),

@@ -35,7 +35,7 @@ fn system_keys(kind: &NodeKind) -> Vec<&'static str> {
 }
 
 /// The content of the attributes object of `node`, which has these `user` attributes.
-pub fn attributes(node: &NodeInfo, mut user: Map) -> Map {
+pub fn of_node(node: &NodeInfo, mut user: Map) -> Map {
     user.extend(node.pick(&system_keys(&node.kind)));
     user
 }
