@@ -1,4 +1,4 @@
-//! Sources and sinks: tables, files and archives.
+//! Sources and sinks: static and dynamic tables, files, archives and databases.
 
 pub mod archive;
 pub mod cypress;

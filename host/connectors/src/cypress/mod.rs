@@ -4,6 +4,7 @@
 //! now, and [`write_node`] replaces or extends it with a source's content, as the [`Target`] says.
 
 mod access;
+mod attributes;
 mod cut;
 mod destination;
 mod key_ranges;
@@ -19,6 +20,7 @@ mod state;
 mod target;
 mod workspace;
 
+pub use attributes::NodeAttributes;
 pub use cut::Freezing;
 pub use destination::{Claim, Destination};
 pub use load_mark::{LOAD_ATTRIBUTE, LoadMark};
@@ -26,7 +28,6 @@ pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, children};
 pub use part::StagedPart;
 pub use selection::Selection;
 pub use sink::{Published, empty_source, link_rows, write_node};
-pub use small_nodes::NodeAttributes;
 pub use source::{NodeSource, Reading, Snapshot};
 pub use state::{STATE_ATTRIBUTE, State, fingerprint};
 pub use target::Target;
