@@ -9,14 +9,16 @@ use ytferry_model::ypath::{Path, RichPath};
 use ytferry_model::yson::{Map, Node};
 use ytferry_yt::{Client, PackedClient, Placement, code};
 
+use super::NodeKind;
 use super::sink::{STREAM_MEMORY, check_length, outlast_lock, upload};
-use super::{NodeKind, TableSchema, Target};
 
 pub struct StagedPart {
     pub(super) client: Client,
     pub(super) path: Path,
     pub(super) attributes: Map,
-    pub(super) target: Target,
+    pub(super) kind: NodeKind,
+    /// In which a table's rows arrive.
+    pub(super) format: Node,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,16 +34,15 @@ impl StagedPart {
     pub const RECIPE: &str = "staged part";
 
     pub(super) fn recipe(self, index: u64, kit: &Kit) -> Result<Recipe> {
-        let Self { client, path, attributes, target } = self;
-        let (client, kind) = (client.pack(kit)?, target.kind.type_name().to_owned());
-        Recipe::new(Self::RECIPE, index, &Packed { client, path, attributes, kind, format: target.format })
+        let Self { client, path, attributes, kind, format } = self;
+        let (client, kind) = (client.pack(kit)?, kind.type_name().to_owned());
+        Recipe::new(Self::RECIPE, index, &Packed { client, path, attributes, kind, format })
     }
 
     pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
         let Packed { client, path, attributes, kind, format } = recipe.fields()?;
-        let target =
-            Target { format, ..Target::new(NodeKind::from_type(&kind), TableSchema::schemaless(), String::new()) };
-        Ok(Self { client: client.unpack(kit, retry).await?, path, attributes, target })
+        let kind = NodeKind::from_type(&kind);
+        Ok(Self { client: client.unpack(kit, retry).await?, path, attributes, kind, format })
     }
 }
 
@@ -52,18 +53,18 @@ impl RangeWriter for StagedPart {
     }
 
     async fn write(&self, _index: u64, payload: Payload) -> Result<()> {
-        let Self { client, path, attributes, target } = self;
+        let Self { client, path, attributes, kind, format } = self;
         let transaction = client.start_transaction("stage a range").await?;
         let stored = async {
-            match transaction.create(target.kind.type_name(), path, attributes.clone(), Placement::NEW).await {
-                Ok(_) => upload(&transaction, &RichPath::from(path), target, payload.blocks).await?,
+            match transaction.create(kind.type_name(), path, attributes.clone(), Placement::NEW).await {
+                Ok(_) => upload(&transaction, &RichPath::from(path), kind, format, payload.blocks).await?,
                 // It may be being published, so it stays. Reading the range again gives the count to check it by.
                 Err(error) if error.has_code(code::ALREADY_EXISTS) => {
                     payload.blocks.try_for_each(async |_| Ok(())).await?;
                 }
                 Err(error) => return Err(error),
             }
-            check_length(&transaction, path, &target.kind, payload.count.settled()?).await
+            check_length(&transaction, path, kind, payload.count.settled()?).await
         };
         transaction.finish(stored.await).await.map_err(outlast_lock)
     }

@@ -152,7 +152,9 @@ impl NodeSink {
         transaction
             .options()
             .retry
-            .run(|_| upload(transaction, path, &self.target, futures::stream::empty().boxed()))
+            .run(|_| {
+                upload(transaction, path, &self.target.kind, &self.target.format, futures::stream::empty().boxed())
+            })
             .await
     }
 
@@ -161,9 +163,11 @@ impl NodeSink {
         if self.target.append {
             // An attempt whose reply is lost may have been applied, and only an abort takes that back.
             let attempt = outer.start_transaction("append").await?;
-            attempt.finish(upload(&attempt, &path, &self.target, payload.blocks).await).await?;
+            attempt
+                .finish(upload(&attempt, &path, &self.target.kind, &self.target.format, payload.blocks).await)
+                .await?;
         } else {
-            upload(outer, &path, &self.target, payload.blocks).await?;
+            upload(outer, &path, &self.target.kind, &self.target.format, payload.blocks).await?;
         }
         let _ = self.written.set(payload.count.settled()?);
         Ok(())
@@ -239,10 +243,16 @@ impl Sink for NodeSink {
 }
 
 /// One attempt to write a table or a file.
-pub(super) async fn upload(client: &Client, path: &RichPath, target: &Target, blocks: BlockStream) -> Result<()> {
-    let written = match target.kind {
+pub(super) async fn upload(
+    client: &Client,
+    path: &RichPath,
+    kind: &NodeKind,
+    format: &Node,
+    blocks: BlockStream,
+) -> Result<()> {
+    let written = match kind {
         NodeKind::File => client.write_file(path, blocks).await,
-        _ => client.write_table(path, &target.format, blocks).await,
+        _ => client.write_table(path, format, blocks).await,
     };
     written.map_err(outlast_lock)
 }

@@ -68,7 +68,8 @@ impl Staging {
 
     pub fn part(&self, index: u64) -> StagedPart {
         let (path, attributes) = (self.window(index).child(format!("{index:012}")), self.part_attributes.clone());
-        StagedPart { client: self.client.clone(), path, attributes, target: self.target.clone() }
+        let (kind, format) = (self.target.kind.clone(), self.target.format.clone());
+        StagedPart { client: self.client.clone(), path, attributes, kind, format }
     }
 
     /// Joins a window's ranges into one node, unless the window is the only one.
