@@ -13,6 +13,7 @@ mod remote_copy;
 mod run;
 mod transfer;
 mod verify;
+mod without_spec;
 
 use ytferry_engine::Result;
 

@@ -22,7 +22,7 @@ pub struct Read {
 
 impl Read {
     pub async fn run(self) -> Result<()> {
-        let job = super::convert::job(self.proxy);
+        let job = super::without_spec::job(self.proxy);
         let attributes = job.cluster()?.attributes_optional(&self.path.path, &["dynamic"]).await?;
         // A plain read would miss a dynamic table's unflushed rows.
         let is_dynamic = attributes.is_some_and(|found| found.get("dynamic") == Some(&true.into()));

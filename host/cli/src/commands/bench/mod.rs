@@ -28,8 +28,8 @@ use ytferry_sandbox::PluginKind;
 
 use self::advice::Advice;
 use self::measure::{Contender, Measurement, Refusal, Sample, TransformMeasurement};
-use super::convert::{FileFlags, job, parse};
 use super::plugin::check::kind_of;
+use super::without_spec::{FileFlags, job, parse};
 
 const REPORT_VERSION: u32 = 1;
 const JSON_START: &str = "{\n  \"version\": 1,\n  \"input\":";

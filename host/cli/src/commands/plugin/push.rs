@@ -5,14 +5,12 @@ use ytferry_archive::store::{Condition, S3Options, StoreUrl};
 use ytferry_engine::{Context, Error, Result, Retry, block};
 use ytferry_model::ypath;
 use ytferry_model::yson::{Map, Node};
-use ytferry_operations::Job;
 use ytferry_operations::paths::node_path;
-use ytferry_operations::spec::Settings;
 use ytferry_operations::transforms::read_component;
 use ytferry_sandbox::{Plugin, PluginKind};
 use ytferry_yt::{Client, Placement};
 
-use crate::local;
+use crate::commands::without_spec::job;
 
 /// Upload a plugin to Cypress or S3, and print its entry for a spec
 #[derive(clap::Args)]
@@ -42,8 +40,7 @@ impl Push {
             destination += &self.file.file_name().unwrap_or_default().to_string_lossy();
         }
         if destination.starts_with("//") && plugin.kind() == PluginKind::Transform {
-            let settings = Settings { proxy: self.proxy.clone(), ..Settings::default() };
-            let cluster = Job::new(settings, PathBuf::new(), false, local::connect).destination_cluster()?;
+            let cluster = job(self.proxy.clone()).destination_cluster()?;
             self.write_to_cypress(&cluster, &node_path(&ypath::Path::new(&destination))?, bytes).await
         } else if destination.starts_with("s3://") {
             self.write_to_s3(&destination, bytes).await

@@ -17,7 +17,7 @@ use ytferry_operations::transforms::{LoadedFormat, LoadedTransform, Surroundings
 use ytferry_sandbox::{BuiltIn, Plugin, PluginKind};
 
 use super::show;
-use crate::commands::convert::{parse, parse_schema};
+use crate::commands::without_spec::{parse, parse_schema};
 
 /// No more of the sample is used.
 const SAMPLE_BYTES: u64 = 4 << 20;
