@@ -6,6 +6,7 @@ mod clone;
 mod cluster;
 mod convert;
 mod generate;
+mod in_memory;
 mod init;
 mod plugin;
 mod read;

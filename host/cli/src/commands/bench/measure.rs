@@ -13,7 +13,7 @@ use ytferry_model::schema::Schema;
 use ytferry_operations::files::{Compression, FileFormat};
 use ytferry_operations::transforms::{LoadedFormat, LoadedTransform};
 
-use crate::commands::plugin::check::{decode, encode, transform::run};
+use crate::commands::in_memory::{decode, encode, run_chain};
 
 const BUILT_IN: [&str; 7] = ["yson", "<format=text>yson", "skiff", "json", "csv", "arrow", "parquet"];
 const PARQUET_COMPRESSIONS: [&str; 5] = ["none", "snappy", "lz4", "zstd", "gzip"];
@@ -210,9 +210,9 @@ pub fn transform(name: &str, transform: &LoadedTransform, sample: &Sample) -> Re
     let steps = [transform.plan(&sample.schema)?];
     let mut chain = Chain::new(&steps);
     // The first pass starts the instance, and the batches are copied before the clock starts.
-    run(&mut chain, sample.batches.clone())?;
+    run_chain(&mut chain, sample.batches.clone())?;
     let (batches, started) = (sample.batches.clone(), Instant::now());
-    let output = run(&mut chain, batches)?;
+    let output = run_chain(&mut chain, batches)?;
     Ok(TransformMeasurement {
         transform: name.to_owned(),
         speed: sample.speed(started.elapsed().as_secs_f64()),

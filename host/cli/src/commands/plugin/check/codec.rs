@@ -4,7 +4,8 @@ use ytferry_engine::Result;
 use ytferry_model::batch::BATCH_BYTES;
 use ytferry_operations::transforms::LoadedFormat;
 
-use super::{ByteSize, Sample, decode, describe, encode, full_batch, report, rows_of, speed, verdict};
+use super::{ByteSize, Sample, describe, full_batch, report, rows_of, speed, verdict};
+use crate::commands::in_memory::{decode, encode};
 
 /// Gives the failure of each test.
 pub(super) fn check(format: &LoadedFormat, sample: &Sample) -> Result<[Option<String>; 2]> {

@@ -1,7 +1,7 @@
 //! Runs a plugin on a sample, as a spec would, and reports how it behaves.
 
 mod codec;
-pub mod transform;
+mod transform;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use tokio::task::spawn_blocking;
 use ytferry_engine::{Context, Error, Result};
-use ytferry_model::batch::{BATCH_BYTES, Batch, Fault, Format, Options, Part, decode_all, encode_all};
+use ytferry_model::batch::{BATCH_BYTES, Batch, Format, Options};
 use ytferry_model::map;
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::{Map, Node, from_node};
@@ -17,6 +17,7 @@ use ytferry_operations::transforms::{LoadedFormat, LoadedTransform, Surroundings
 use ytferry_sandbox::{BuiltIn, Plugin, PluginKind};
 
 use super::show;
+use crate::commands::in_memory::decode;
 use crate::commands::without_spec::{parse, parse_schema};
 
 /// No more of the sample is used.
@@ -127,27 +128,6 @@ impl Sample {
 fn full_batch(schema: &Schema, batch: &Batch) -> Batch {
     let rows = (batch.rows * BATCH_BYTES / batch.byte_size().max(1)).min(Batch::max_rows(schema)).max(batch.rows);
     batch.gather(&(0..batch.rows as u32).cycle().take(rows).collect::<Vec<_>>())
-}
-
-pub fn decode(format: &LoadedFormat, schema: &Schema, bytes: &[u8], push_bytes: usize) -> Result<Vec<Batch>> {
-    let (part, pushed) = match format.description().random_access {
-        true => (Part { input: std::sync::Arc::new(bytes.to_vec()), split: None }, &[][..]),
-        false => (Part::default(), bytes),
-    };
-    let decode = || {
-        let decoded =
-            decode_all(&mut *format.codec().decoder(format.format(), schema, part)?, pushed.chunks(push_bytes))?;
-        match decoded.iter().flat_map(|decoded| &decoded.rejects).next() {
-            Some(reject) => Err(reject.fault.clone()),
-            None => Ok(decoded.into_iter().map(|decoded| decoded.batch).filter(|batch| batch.rows > 0).collect()),
-        }
-    };
-    decode().map_err(|fault: Fault| format.error(fault))
-}
-
-pub fn encode(format: &LoadedFormat, schema: &Schema, batches: &[Batch]) -> Result<Vec<u8>> {
-    let encoder = format.codec().encoder(format.format(), schema);
-    encoder.and_then(|mut encoder| encode_all(&mut *encoder, batches)).map_err(|fault| format.error(fault))
 }
 
 /// Each row as a map, with its label as an attribute. They compare equal wherever the batches were cut.

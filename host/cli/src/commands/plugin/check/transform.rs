@@ -2,40 +2,14 @@ use std::collections::HashSet;
 use std::slice;
 
 use ytferry_engine::Result;
-use ytferry_engine::pipeline::{BadRow, Chain, Failure, Outlet, Rows};
-use ytferry_model::batch::{BATCH_BYTES, Batch};
+use ytferry_engine::pipeline::Chain;
+use ytferry_model::batch::BATCH_BYTES;
 use ytferry_operations::transforms::LoadedTransform;
 
-use super::{Sample, decode, describe, encode, full_batch, report, rows_of, speed, verdict};
+use super::{Sample, describe, full_batch, report, rows_of, speed, verdict};
+use crate::commands::in_memory::{decode, encode, run_chain};
 
 const SHOWN_ROWS: usize = 5;
-
-#[derive(Default)]
-pub struct Collected {
-    pub batches: Vec<Batch>,
-    pub bad_rows: Vec<(u64, String)>,
-}
-
-impl Outlet for Collected {
-    fn rows(&mut self, rows: Rows) -> Result<(), Failure> {
-        self.batches.push(rows.batch);
-        Ok(())
-    }
-
-    fn bad_row(&mut self, bad: BadRow) -> Result<(), Failure> {
-        self.bad_rows.push((bad.number + 1, bad.fault.to_string()));
-        Ok(())
-    }
-}
-
-pub fn run(chain: &mut Chain, batches: Vec<Batch>) -> Result<Collected> {
-    let (mut collected, mut numbers) = (Collected::default(), 0..);
-    for batch in batches {
-        let rows = Rows { numbers: numbers.by_ref().take(batch.rows).collect(), batch };
-        chain.run(rows, &mut collected).map_err(|failure| failure.into_error(|_| None))?;
-    }
-    Ok(collected)
-}
 
 /// Gives the failure of each test.
 pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Option<String>; 2]> {
@@ -43,7 +17,7 @@ pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Opt
     let (schema, start) = (step.output_schema(), || Chain::new(slice::from_ref(&step)));
     report("reads", step.declared().reads.join(", "));
     report("schema", describe(schema));
-    let mut whole = run(&mut start(), sample.batches.clone())?;
+    let mut whole = run_chain(&mut start(), sample.batches.clone())?;
     let rows = rows_of(schema, &whole.batches)?;
     let count: usize = sample.batches.iter().map(|batch| batch.rows).sum();
     report("rows", format_args!("{count} in, {} out, {} bad", rows.len(), whole.bad_rows.len()));
@@ -54,7 +28,7 @@ pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Opt
     let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
     let mut is_steady = true;
     for size in [1, 7] {
-        let cut = run(&mut start(), sample.cut(size))?;
+        let cut = run_chain(&mut start(), sample.cut(size))?;
         is_steady &= cut.bad_rows == whole.bad_rows && rows_of(schema, &cut.batches)? == rows;
     }
     let failure = "the result depends on batch size; a transform must keep nothing from row to row";
@@ -70,6 +44,6 @@ pub(super) fn check(transform: &LoadedTransform, sample: &Sample) -> Result<[Opt
     let bad: HashSet<_> = whole.bad_rows.iter().map(|(number, _)| number - 1).collect();
     let good: Vec<_> = (0..first.rows as u32).filter(|&row| !bad.contains(&row.into())).collect();
     let (batch, mut chain) = (full_batch(&sample.schema, &first.gather(&good)), start());
-    report("speed", speed(&batch, || run(&mut chain, vec![batch.clone()]).map(drop))?);
+    report("speed", speed(&batch, || run_chain(&mut chain, vec![batch.clone()]).map(drop))?);
     Ok([batch_size, round_trip])
 }
