@@ -25,9 +25,17 @@ pub(crate) fn open(master: &Master, actor: Actor, path: &RichPath, permission: P
     Ok((id, master.data(id, transaction)?))
 }
 
-pub(crate) fn expect_type(master: &Master, id: Guid, expected: NodeType) -> Result<()> {
+/// As [`open`], for a node that must be of one type.
+pub(crate) fn open_as(
+    master: &Master,
+    actor: Actor,
+    path: &RichPath,
+    expected: NodeType,
+    permission: Permission,
+) -> Result<(Guid, Data)> {
+    let (id, data) = open(master, actor, path, permission)?;
     match master.node(id).kind {
-        kind if kind == expected => Ok(()),
+        kind if kind == expected => Ok((id, data)),
         kind => bail!("Invalid type of {}: expected {}, actual {}", master.path_of(id), expected.name(), kind.name()),
     }
 }
@@ -61,8 +69,7 @@ impl Upload {
     /// As [`Upload::begin`], for a node that may be a dynamic table.
     pub fn lock(master: &mut Master, actor: Actor, path: &RichPath, kind: NodeType, exclusive: bool) -> Result<Self> {
         let options = &path.attributes;
-        let node = open(master, actor, &path.path.clone().into(), Permission::Write)?.0;
-        expect_type(master, node, kind)?;
+        let node = open_as(master, actor, &path.path.clone().into(), kind, Permission::Write)?.0;
         let append = options.flag("append")?;
         let given = |key: &&str| options.node(key).is_some();
         if let Some(key) = STORAGE_ATTRIBUTES.into_iter().chain(["schema"]).find(given).filter(|_| append) {

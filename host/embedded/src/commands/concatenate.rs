@@ -28,8 +28,7 @@ pub(super) fn concatenate(master: &mut Master, call: &Call) -> Result<Node> {
         let kind = master.node(id).kind;
         let mut sources = Vec::new();
         for path in call.parameters.required::<Vec<RichPath>>("source_paths")? {
-            let (id, source) = upload::open(master, actor, &path, Permission::FullRead)?;
-            upload::expect_type(master, id, kind)?;
+            let (id, source) = upload::open_as(master, actor, &path, kind, Permission::FullRead)?;
             if source.tablets.is_some() {
                 bail!("Cannot concatenate the dynamic table {}", path.path);
             }

@@ -20,8 +20,8 @@ fn entry(call: &Call) -> Result<(Path, String)> {
 }
 
 fn stored_md5(master: &Master, call: &Call, path: &Path) -> Result<Option<String>> {
-    let (id, file) = upload::open(master, call.actor(master)?, &path.into(), Permission::Read)?;
-    upload::expect_type(master, id, NodeType::File).map(|()| file.md5)
+    let (_, file) = upload::open_as(master, call.actor(master)?, &path.into(), NodeType::File, Permission::Read)?;
+    Ok(file.md5)
 }
 
 pub(super) fn get(master: &mut Master, call: &Call) -> Result<Node> {

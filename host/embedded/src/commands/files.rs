@@ -20,8 +20,7 @@ pub(super) fn read(call: &Call) -> Result<Download> {
     let end = start.saturating_add(call.parameters.optional("length")?.unwrap_or(u64::MAX));
     call.cluster.with_master(|master| {
         let actor = call.actor(master)?;
-        let (id, file) = upload::open(master, actor, &path, Permission::Read)?;
-        upload::expect_type(master, id, NodeType::File)?;
+        let (id, file) = upload::open_as(master, actor, &path, NodeType::File, Permission::Read)?;
         call.touch(master, id)?;
         let parameters = map! { "id" => id, "revision" => master.state(id, actor.transaction).revision() };
         let send = move |output: &mut Output| {

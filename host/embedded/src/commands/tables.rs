@@ -20,8 +20,7 @@ pub(super) fn read(call: &Call) -> Result<Download> {
     path.attributes.refuse(&["rename_columns", "input_query"])?;
     call.parameters.section("table_reader")?.refuse(&["sampling_rate"])?;
     let table = call.cluster.with_master(|master| {
-        let (id, table) = upload::open(master, call.actor(master)?, &path, Permission::Read)?;
-        upload::expect_type(master, id, NodeType::Table)?;
+        let (id, table) = upload::open_as(master, call.actor(master)?, &path, NodeType::Table, Permission::Read)?;
         call.touch(master, id).map(|()| table)
     })?;
     let (format, columns) = (Format::new(&call.parameters.required("output_format")?)?, path.columns()?);
@@ -80,8 +79,8 @@ pub(super) fn alter(master: &mut Master, call: &Call) -> Result<Node> {
         bail!("Operation cannot be performed in transaction: changing \"dynamic\"");
     }
     master.atomically(actor, |master, actor| {
-        let (id, mut table) = upload::open(master, actor, &call.path("path")?.into(), Permission::Write)?;
-        upload::expect_type(master, id, NodeType::Table)?;
+        let (id, mut table) =
+            upload::open_as(master, actor, &call.path("path")?.into(), NodeType::Table, Permission::Write)?;
         if let Some(tablets) = &table.tablets {
             tablets.expect_state(&[TabletState::Unmounted], "alter the table")?;
         }

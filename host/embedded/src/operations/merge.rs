@@ -90,8 +90,7 @@ fn run(context: &Context, mode: Mode) -> Result<()> {
 impl Input {
     fn open(master: &Master, actor: Actor, path: RichPath) -> Result<Self> {
         path.attributes.refuse(&["rename_columns"])?;
-        let (id, table) = upload::open(master, actor, &path, Permission::Read)?;
-        upload::expect_type(master, id, NodeType::Table)?;
+        let (_, table) = upload::open_as(master, actor, &path, NodeType::Table, Permission::Read)?;
         let columns = path.columns()?;
         let schema = table.schema.project(|column| columns.as_ref().is_none_or(|names| names.contains(&column.name)));
         Ok(Self { path, table, columns, schema })

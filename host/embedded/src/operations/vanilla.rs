@@ -173,8 +173,7 @@ impl Controller<'_> {
 /// Copies a file of the cluster into `directory`, read-only and under the name that jobs know it by.
 fn fetch(context: &Context, path: &RichPath, directory: &Path) -> Result<()> {
     let (file, mut attributes) = context.with_master(|master, actor| {
-        let (id, file) = upload::open(master, actor, path, Permission::Read)?;
-        upload::expect_type(master, id, NodeType::File)?;
+        let (id, file) = upload::open_as(master, actor, path, NodeType::File, Permission::Read)?;
         let keys = ["key", "file_name", "executable"].map(Into::into);
         Ok((file, master.attributes(id, actor.transaction, Some(&keys))))
     })?;
