@@ -10,6 +10,7 @@
 mod chunks;
 mod cluster;
 mod commands;
+mod compatibility;
 mod directory;
 mod error;
 mod fields;

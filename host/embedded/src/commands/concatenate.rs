@@ -7,9 +7,9 @@ use ytferry_model::schema::{Column, Schema};
 use ytferry_model::ypath::RichPath;
 use ytferry_model::yson::Node;
 
-use super::tables::{check_rows_fit, incompatible};
 use super::{Call, nothing};
 use crate::chunks::Chunk;
+use crate::compatibility::{check_rows_fit, incompatible};
 use crate::error::{Result, bail};
 use crate::fields::Fields;
 use crate::master::{Data, Master, NodeType, Permission};

@@ -24,7 +24,6 @@ use ytferry_model::yson::{Map, Node};
 
 use self::DataType::{Binary, Null, Structured, Tabular};
 pub(crate) use self::place::create_node;
-pub(crate) use self::tables::{check_rows_fit, incompatible};
 use crate::cluster::Cluster;
 use crate::error::{Result, bail, error};
 use crate::fields::Fields;
