@@ -14,7 +14,7 @@ use crate::guid::Guid;
 use crate::master::{Actor, Content, Data, Master, NodeType, Permission, Role, Scope, parse_schema};
 use crate::rows::{Key, sort_columns};
 
-const STORAGE_ATTRIBUTES: [&str; 3] = ["compression_codec", "erasure_codec", "optimize_for"];
+pub(crate) const STORAGE_ATTRIBUTES: &[&str] = &["compression_codec", "erasure_codec", "optimize_for"];
 
 /// Finds a table or a file on which the user has `permission`. The path's own `transaction_id` wins.
 pub(crate) fn open(master: &Master, actor: Actor, path: &RichPath, permission: Permission) -> Result<(Guid, Data)> {
@@ -72,7 +72,7 @@ impl Upload {
         let node = open_as(master, actor, &path.path.clone().into(), kind, Permission::Write)?.0;
         let append = options.flag("append")?;
         let given = |key: &&str| options.node(key).is_some();
-        if let Some(key) = STORAGE_ATTRIBUTES.into_iter().chain(["schema"]).find(given).filter(|_| append) {
+        if let Some(key) = STORAGE_ATTRIBUTES.iter().copied().chain(["schema"]).find(given).filter(|_| append) {
             bail!("YPath attributes \"append\" and {key:?} are not compatible");
         }
         let mut data = master.data(node, actor.transaction)?;
@@ -88,7 +88,7 @@ impl Upload {
         let locked = master.lock(node, transaction, if shared { Scope::Shared } else { Scope::Exclusive }, false);
         locked.inspect_err(|_| master.abort_transaction(transaction))?;
         let attributes =
-            STORAGE_ATTRIBUTES.into_iter().filter_map(|key| Some((key, options.node(key)?.clone()))).collect();
+            STORAGE_ATTRIBUTES.iter().copied().filter_map(|key| Some((key, options.node(key)?.clone()))).collect();
         Ok(Self { node, data, append, attributes, chunk_writer, shared, user: actor.user.to_owned(), transaction })
     }
 

@@ -9,9 +9,8 @@ use ytferry_model::ypath::RichPath;
 use ytferry_model::yson::{Map, Node};
 use ytferry_model::{BString, ByteSlice, map};
 
-use super::Context;
-use super::remote_copy::Inference;
 use super::sorter::Sorter;
+use super::{Context, Inference};
 use crate::chunks::{Chunk, ChunkReader};
 use crate::commands::create_node;
 use crate::compatibility::{check_rows_fit, incompatible};

@@ -51,6 +51,16 @@ const CONTROLLERS: &[Controller] = &[
     Controller { name: "merge", keys: merge::MERGE_KEYS, run: merge::merge },
 ];
 
+/// A spec's `schema_inference_mode`.
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Inference {
+    #[default]
+    Auto,
+    FromInput,
+    FromOutput,
+}
+
 pub(crate) struct Operation {
     pub user: String,
     pub started: Timestamp,

@@ -9,7 +9,7 @@ use ytferry_model::ypath::{Path, Range, RichPath};
 use ytferry_model::yson::{Map, Node, from_node};
 
 use super::peer::Peer;
-use super::{Context, aliased};
+use super::{Context, Inference, aliased};
 use crate::chunks::ChunkMeta;
 use crate::commands::create_node;
 use crate::error::{Error, Result, bail, error};
@@ -17,7 +17,7 @@ use crate::fields::Fields;
 use crate::guid::Guid;
 use crate::master::{Actor, Master, NodeType};
 use crate::tablets::TabletState;
-use crate::upload::Upload;
+use crate::upload::{STORAGE_ATTRIBUTES, Upload};
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
@@ -27,18 +27,8 @@ pub(super) const KEYS: &[&str] = &[
     "repair_erasure_chunks", "erasure_chunk_repair_delay", "use_remote_master_caches", "use_cluster_throttlers",
     "delay_in_copy_chunk", "job_count", "max_job_count", "data_weight_per_job", "job_io",
 ];
-const STORAGE_ATTRIBUTES: &[&str] = &["compression_codec", "erasure_codec", "optimize_for"];
 const OUTPUT_ATTRIBUTES: &[&str] = &["append", "create", "schema", "sorted_by"];
 const SOURCE_TIMEOUT_MS: i64 = 600_000;
-
-#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Inference {
-    #[default]
-    Auto,
-    FromInput,
-    FromOutput,
-}
 
 pub(super) fn run(context: &Context) -> Result<()> {
     let spec = &context.spec;
