@@ -1,5 +1,6 @@
 //! The formats that values and rows travel in.
 
+mod decimal;
 mod json;
 mod rows;
 mod skiff;
