@@ -98,37 +98,37 @@ impl Batch {
             schema.columns.push(Column::new(TABLET_INDEX, Type::optional(Primitive::Int64)));
         }
         let normalizer = Normalizer::new(&schema, format.modes);
-        let mut respeller =
-            Respeller { schema: &schema, normalizer, checker: RowChecker::new(&schema), key, row: Vec::new() };
+        let mut completer =
+            Completer { schema: &schema, normalizer, checker: RowChecker::new(&schema), key, row: Vec::new() };
         while is_as_stored
-            && let Some(next) = respeller.normalizer.read_canonical(&self.bytes[..end], at)
+            && let Some(next) = completer.normalizer.read_canonical(&self.bytes[..end], at)
             && let Some(next) = wire::expect(&self.bytes[..end], next, b';')
-            && let Ok(row) = respeller.check(self.purpose)
+            && let Ok(row) = completer.check(self.purpose)
         {
-            self.add_respelled(&mut respeller, &row)?;
+            self.add_completed(&mut completer, &row)?;
             at = next;
         }
         let mut splitter = ItemSplitter::default();
         splitter.push(&self.bytes[at..end]);
         splitter.end();
         while let Some(item) = splitter.next_item()? {
-            if respeller.normalizer.read(item)? {
-                let row = respeller.check(self.purpose)?;
-                self.add_respelled(&mut respeller, &row)?;
+            if completer.normalizer.read(item)? {
+                let row = completer.check(self.purpose)?;
+                self.add_completed(&mut completer, &row)?;
             }
         }
         Ok(())
     }
 
-    fn add_respelled(&mut self, respeller: &mut Respeller, checked: &CheckedRow) -> Result<()> {
+    fn add_completed(&mut self, completer: &mut Completer, checked: &CheckedRow) -> Result<()> {
         let (start, mut tablet) = (self.bytes.len(), None);
         if matches!(self.purpose, Purpose::Insert { update: true, .. }) {
-            respeller.normalizer.assemble(Absent::LeftOut, &mut self.bytes)?;
-        } else if respeller.schema.is_sorted() {
-            self.bytes.extend_from_slice(&respeller.row);
+            completer.normalizer.assemble(Absent::LeftOut, &mut self.bytes)?;
+        } else if completer.schema.is_sorted() {
+            self.bytes.extend_from_slice(&completer.row);
         } else {
             self.bytes.push(b'{');
-            for (name, cell) in wire::pairs(&respeller.row).into_iter().flatten() {
+            for (name, cell) in wire::pairs(&completer.row).into_iter().flatten() {
                 match cell {
                     _ if name != TABLET_INDEX.as_bytes() => wire::write_pair(&mut self.bytes, name, cell),
                     Cell::Int64(index) => tablet = Some(index),
@@ -137,8 +137,8 @@ impl Batch {
             }
             self.bytes.extend_from_slice(b"};");
         }
-        let values = respeller.normalizer.columns().filter(|(_, is_given)| *is_given).count();
-        self.add(start..self.bytes.len(), &respeller.key, checked, values, tablet)
+        let values = completer.normalizer.columns().filter(|(_, is_given)| *is_given).count();
+        self.add(start..self.bytes.len(), &completer.key, checked, values, tablet)
     }
 
     fn add(
@@ -210,7 +210,7 @@ impl Batch {
 }
 
 /// Turns what the normalizer has read into a complete, checked row.
-struct Respeller<'a> {
+struct Completer<'a> {
     schema: &'a Schema,
     normalizer: Normalizer<'a>,
     checker: RowChecker,
@@ -218,7 +218,7 @@ struct Respeller<'a> {
     row: Vec<u8>,
 }
 
-impl Respeller<'_> {
+impl Completer<'_> {
     fn check(&mut self, purpose: Purpose) -> Result<CheckedRow> {
         let mut has_value = false;
         for (column, is_given) in self.normalizer.columns() {
