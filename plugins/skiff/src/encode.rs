@@ -1,9 +1,8 @@
-use ytferry_rows::Presence;
 use ytferry_sdk::schema::cell::{Respeller, Spelling};
-use ytferry_sdk::{Batch, Cell, Encoder, Fault, Format, Result, Schema, wire};
+use ytferry_sdk::{Batch, Cell, Encoder, Fault, Format, Result, Schema, Strings, wire};
 
+use crate::pieces::{self, Piece, Prefix};
 use crate::plan::{Field, Plan, Step};
-use crate::scalars;
 use crate::writer::{close_size, open_size, write_field};
 
 pub struct SkiffEncoder {
@@ -29,49 +28,70 @@ impl SkiffEncoder {
         (self.row_index, self.range_index, self.has_jumped) = (row_index, range_index, true);
     }
 
+    /// The parts of a row, for this batch.
+    fn parts<'a>(&'a self, batch: &'a Batch) -> Vec<Part<'a>> {
+        let mut parts = vec![Part::Plain(Piece::Constant(&[0, 0]))];
+        let mut add = |piece: Result<Piece<'a>, Slow<'a>>| match (piece, parts.last_mut()) {
+            (Ok(piece), _) => parts.push(Part::Plain(piece)),
+            (Err(slow), Some(Part::Slow(run, _))) => run.push(slow),
+            (Err(slow), _) => parts.push(Part::Slow(vec![slow], Strings::default())),
+        };
+        let piece = |field: &Field, prefix| field.scalar.as_ref()?.piece(batch, prefix);
+        for step in &self.plan.steps {
+            match step {
+                Step::Dense(fields) => fields.iter().for_each(|field| {
+                    let prefix = if field.is_optional { Prefix::Flag } else { Prefix::None };
+                    add(piece(field, prefix).ok_or(Slow::Field(field, None)));
+                }),
+                Step::Sparse(fields) => {
+                    for (field, tag) in fields.iter().zip(0..) {
+                        let piece = piece(field, Prefix::Tag(tag)).filter(|_| !field.is_optional);
+                        add(piece.ok_or(Slow::Field(field, Some(tag))));
+                    }
+                    add(Ok(Piece::Constant(&[0xFF, 0xFF])));
+                }
+                Step::Other => add(Err(Slow::Other)),
+                Step::Index { of_row, .. } if self.has_jumped => {
+                    add(Err(Slow::Index(if *of_row { self.row_index } else { self.range_index })));
+                }
+                Step::KeySwitch | Step::Index { .. } => add(Ok(Piece::Constant(&[0]))),
+                Step::RemainingBytes => add(Ok(Piece::RemainingBytes)),
+            }
+        }
+        parts
+    }
+
     #[inline(always)]
-    fn write_row<'a>(&self, batch: &'a Batch, row: usize, spare: &mut Spare<'a>, out: &mut Vec<u8>) -> Result<()> {
+    fn spell_row<'a>(
+        &self,
+        batch: &'a Batch,
+        row: usize,
+        spare: &mut Spare<'a>,
+        parts: &mut [(&[Slow], &mut Strings)],
+    ) -> Result<()> {
         let selection = &self.plan.selection;
         spare.left_over.clear();
         selection.sort_other(batch, row, &mut spare.cells, |name, cell| spare.left_over.push((name, cell)));
-        let cell_of = |field: &Field| selection.cell(batch, row, field.index, &spare.cells);
-        let write_slowly = |field: &Field, out: &mut Vec<u8>| {
-            write_field(field, cell_of(field), out).map_err(|fault| fault.in_column(&selection.names[field.index]))
-        };
-        let mut size_at = None;
-        out.extend_from_slice(&[0, 0]);
-        for step in &self.plan.steps {
-            match step {
-                Step::Dense(fields) => {
-                    let mut rest = &fields[..];
-                    while let [field, later @ ..] = &rest[scalars::write_dense(rest, &batch.columns, row, out)..] {
-                        write_slowly(field, out)?;
-                        rest = later;
-                    }
-                }
-                Step::Sparse(fields) => {
-                    spare.sparse.for_each(row, |tag| {
-                        let field = &fields[tag];
-                        if field.column.is_none() && matches!(cell_of(field), Cell::Null) {
-                            return Ok(());
+        for (run, spelled) in parts {
+            let out = &mut spelled.data;
+            for slow in *run {
+                match *slow {
+                    Slow::Field(field, tag) => {
+                        let cell = selection.cell(batch, row, field.index, &spare.cells);
+                        match tag {
+                            Some(_) if matches!(cell, Cell::Null) => continue,
+                            Some(tag) => wire::append_block(out, tag.to_le_bytes(), 2),
+                            None => {}
                         }
-                        out.extend_from_slice(&(tag as u16).to_le_bytes());
-                        scalars::write(field, &batch.columns, row, out).map_or_else(|| write_slowly(field, out), Ok)
-                    })?;
-                    out.extend_from_slice(&[0xFF, 0xFF]);
+                        write_field(field, cell, out)
+                            .map_err(|fault| fault.in_column(&selection.names[field.index]))?;
+                    }
+                    Slow::Other => self.write_other(batch, row, &spare.left_over, out)?,
+                    Slow::Index(index) if row == 0 => out.extend([1].into_iter().chain(index.to_le_bytes())),
+                    Slow::Index(_) => out.push(0),
                 }
-                Step::Other => self.write_other(batch, row, &spare.left_over, out)?,
-                Step::KeySwitch => out.push(0),
-                Step::Index { of_row, .. } if self.has_jumped => {
-                    out.push(1);
-                    out.extend_from_slice(&if *of_row { self.row_index } else { self.range_index }.to_le_bytes());
-                }
-                Step::Index { .. } => out.push(0),
-                Step::RemainingBytes => size_at = Some(open_size(out)),
             }
-        }
-        if let Some(at) = size_at {
-            close_size(out, at);
+            spelled.end_string();
         }
         match spare.left_over.first() {
             Some((name, _)) if !self.plan.has_other() => Err(undescribed(name, Fault::data)),
@@ -105,24 +125,49 @@ impl SkiffEncoder {
     }
 }
 
+enum Part<'a> {
+    Plain(Piece<'a>),
+    /// A run that is written row by row, and its bytes.
+    Slow(Vec<Slow<'a>>, Strings),
+}
+
+/// What is not a column of scalars that are known to fit.
+enum Slow<'a> {
+    /// With its tag, if it is sparse.
+    Field(&'a Field, Option<u16>),
+    Other,
+    /// Stated in the first row.
+    Index(i64),
+}
+
 /// Room that one row after another uses.
+#[derive(Default)]
 struct Spare<'a> {
-    sparse: Presence,
     cells: Vec<Cell<'a>>,
     left_over: Vec<(&'a [u8], Cell<'a>)>,
 }
 
 impl Encoder for SkiffEncoder {
     fn encode(&mut self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
-        out.reserve(batch.byte_size() + batch.rows * (2 + batch.columns.len()) + 64);
-        let sparse =
-            self.plan.steps.iter().find_map(|step| if let Step::Sparse(all) = step { Some(&all[..]) } else { None });
-        let columns = sparse.unwrap_or_default().iter().map(|field| field.column.map(|index| &batch.columns[index]));
-        let mut spare = Spare { sparse: Presence::new(columns, batch.rows), cells: Vec::new(), left_over: Vec::new() };
-        for row in 0..batch.rows {
-            self.write_row(batch, row, &mut spare, out).map_err(|fault| fault.in_row(row))?;
-            (self.row_index, self.has_jumped) = (self.row_index + 1, false);
+        let (mut parts, mut spare) = (self.parts(batch), Spare::default());
+        let slow = parts.iter_mut().filter_map(|part| match part {
+            Part::Slow(run, spelled) => Some((&run[..], spelled)),
+            Part::Plain(_) => None,
+        });
+        let mut slow: Vec<_> = slow.collect();
+        if !slow.is_empty() || batch.other.is_some() {
+            for row in 0..batch.rows {
+                self.spell_row(batch, row, &mut spare, &mut slow).map_err(|fault| fault.in_row(row))?;
+            }
         }
+        let pieces = parts.iter().map(|part| match part {
+            Part::Plain(piece) => *piece,
+            Part::Slow(_, spelled) => Piece::Spelled(spelled),
+        });
+        out.reserve(batch.byte_size() + batch.rows * (2 + batch.columns.len()) + 64);
+        pieces::write_rows(&pieces.collect::<Vec<_>>(), batch.rows, out);
+        self.row_index += batch.rows as i64;
+        self.has_jumped &= batch.rows == 0;
         Ok(())
     }
 }

@@ -6,6 +6,7 @@
 mod decode;
 mod encode;
 mod layout;
+mod pieces;
 mod plan;
 mod reader;
 mod scalars;

@@ -2,7 +2,7 @@
 
 use ytferry_rows::{Pending, write_cell};
 use ytferry_sdk::schema::cell::{Respeller, Spelling, check_decimal, check_string};
-use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell, skip_typed};
+use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell, skip_typed, wire};
 
 use crate::layout::Layout;
 
@@ -104,6 +104,16 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn node(&mut self, layout: &Layout, out: &mut Vec<u8>) -> Result<(), Stop> {
+        if let Layout::String(Primitive::String | Primitive::Utf8) = layout
+            && let Some((length, text)) = self.0.split_first_chunk()
+            && let length @ ..=32 = u32::from_le_bytes(*length) as usize
+            && let Some(block) = text.first_chunk::<32>().filter(|_| wire::is_short_ascii(text, 0, length))
+        {
+            wire::append_block(out, [wire::STRING, 2 * length as u8], 2);
+            wire::append_block(out, *block, length);
+            self.0 = &text[length..];
+            return Ok(());
+        }
         match self.scalar(layout)? {
             Some(cell) => write_cell(out, cell),
             None => self.composite(layout, out)?,

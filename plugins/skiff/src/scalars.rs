@@ -4,11 +4,11 @@
 //! own, since in a larger one the compiled WebAssembly keeps their variables on the stack.
 
 use ytferry_rows::{Cells, Lane};
-use ytferry_sdk::{Column, Values, wire};
+use ytferry_sdk::{Batch, Values};
 
 use crate::layout::Layout;
+use crate::pieces::{Piece, Prefix};
 use crate::plan::Field;
-use crate::writer::write_fixed;
 
 /// The number that a scalar starts with.
 #[derive(Clone, Copy)]
@@ -41,6 +41,22 @@ impl Scalar {
     #[inline(always)]
     fn fitting(&self, bits: u64) -> Option<u64> {
         (bits.wrapping_sub(self.least) <= self.span).then_some(bits)
+    }
+
+    /// The batch's column as a part of its rows, if it plainly fits.
+    pub(crate) fn piece<'a>(&self, batch: &'a Batch, prefix: Prefix) -> Option<Piece<'a>> {
+        let column = batch.columns.get(self.column)?;
+        let fits = |so_far, bits: u64| so_far & self.fitting(bits).is_some();
+        let all_fit = match &column.values {
+            _ if prefix == Prefix::None && column.validity.0.iter().any(|bits| *bits != 0xFF) => false,
+            Values::Yson(_) => false,
+            Values::Int64(values) if self.span < u64::MAX => {
+                values.iter().map(|it| it.cast_unsigned()).fold(true, fits)
+            }
+            Values::Uint64(values) if self.span < u64::MAX => values.iter().copied().fold(true, fits),
+            _ => true,
+        };
+        all_fit.then_some(Piece::Scalars { column, width: self.width, prefix })
     }
 
     /// Moves a value into its column, and gives the input after it. A string's UTF-8 is left for a check of the batch.
@@ -96,36 +112,4 @@ pub(crate) fn store_sparse<'a>(
         input = rest;
     }
     input
-}
-
-/// Writes a scalar that fits. On `None` nothing has been written.
-#[inline(always)]
-pub(crate) fn write(field: &Field, columns: &[Column], row: usize, out: &mut Vec<u8>) -> Option<()> {
-    let scalar = field.scalar.as_ref()?;
-    let column = columns.get(scalar.column)?;
-    if column.is_null(row) {
-        return field.is_optional.then(|| out.push(0));
-    }
-    let bits = match &column.values {
-        Values::Int64(values) => values.get(row)?.cast_unsigned(),
-        Values::Uint64(values) => *values.get(row)?,
-        Values::Double(values) => values.get(row)?.to_bits(),
-        Values::Boolean(values) => (*values.get(row)?).into(),
-        Values::String(strings) | Values::Yson(strings) => strings.span(row).1 as u64,
-    };
-    scalar.fitting(bits)?;
-    if field.is_optional {
-        out.push(1);
-    }
-    write_fixed(bits, scalar.width, out);
-    if let Values::String(strings) = &column.values {
-        wire::append(out, &strings.data, strings.span(row).0, bits as usize);
-    }
-    Some(())
-}
-
-/// Writes dense fields for as long as it can, and gives their number.
-#[inline(never)]
-pub(crate) fn write_dense(fields: &[Field], columns: &[Column], row: usize, out: &mut Vec<u8>) -> usize {
-    fields.iter().position(|field| write(field, columns, row, out).is_none()).unwrap_or(fields.len())
 }

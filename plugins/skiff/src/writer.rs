@@ -19,9 +19,8 @@ pub(crate) fn close_size(out: &mut [u8], start: usize) {
 }
 
 #[inline(always)]
-pub(crate) fn write_fixed(value: u64, width: usize, out: &mut Vec<u8>) {
-    out.extend_from_slice(&value.to_le_bytes());
-    out.truncate(out.len() - 8 + width);
+fn write_fixed(value: u64, width: usize, out: &mut Vec<u8>) {
+    wire::append_block(out, value.to_le_bytes(), width);
 }
 
 #[cold]
@@ -48,11 +47,11 @@ fn write_cell(mut layout: &Layout, cell: Cell<'_>, out: &mut Vec<u8>) -> Result<
             write_fixed(value as u64, width, out);
         }
         (&Layout::Unsigned { width, max }, Cell::Uint64(value)) if value <= max => write_fixed(value, width, out),
-        (Layout::Double(_), Cell::Double(value)) => out.extend_from_slice(&value.to_le_bytes()),
+        (Layout::Double(_), Cell::Double(value)) => write_fixed(value.to_bits(), 8, out),
         (Layout::Boolean, Cell::Boolean(value)) => out.push(value.into()),
         (Layout::String(_), Cell::String(bytes)) => {
-            out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-            ytferry_rows::append(out, bytes);
+            write_fixed(bytes.len() as u64, 4, out);
+            wire::append_slice(out, bytes);
         }
         (Layout::Nothing, Cell::Null) => {}
         _ => return write_uncommon(layout, cell, out),
@@ -94,7 +93,7 @@ fn write_item(layout: &Layout, node: &[u8], at: usize, out: &mut Vec<u8>) -> Opt
     let end = match (layout, *node.get(at)?) {
         (Layout::String(_), wire::STRING) => {
             let (string, end) = wire::read_string(node, at)?;
-            out.extend_from_slice(&(string.len() as u32).to_le_bytes());
+            write_fixed(string.len() as u64, 4, out);
             wire::append(out, node, end - string.len(), string.len());
             end
         }
@@ -104,7 +103,7 @@ fn write_item(layout: &Layout, node: &[u8], at: usize, out: &mut Vec<u8>) -> Opt
             end
         }
         (Layout::Double(_), wire::DOUBLE) => {
-            out.extend_from_slice(node.get(at + 1..)?.first_chunk::<8>()?);
+            wire::append_block(out, *node.get(at + 1..)?.first_chunk::<8>()?, 8);
             at + 9
         }
         (_, b'[') => write_composite(layout, node, at, out)?,
