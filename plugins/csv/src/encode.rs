@@ -1,6 +1,7 @@
+use ytferry_rows::Selection;
 use ytferry_rows::lines::any_byte;
 use ytferry_rows::text::Form;
-use ytferry_rows::{Selection, append};
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::{Batch, Cell, Encoder, Fault, Primitive, Result, Schema, wire};
 
 use crate::Options;
@@ -76,7 +77,7 @@ impl CsvEncoder {
         let is_special = |byte: u8| (byte.cast_signed() < 0x20) | (byte == b'"') | (byte == delimiter);
         let is_plain = text.first().is_some_and(|first| *first != b' ') && !any_byte(text, is_special);
         if is_plain && !self.is_one_column && !self.options.is_null(text) {
-            append(out, text);
+            append_slice(out, text);
             return Ok(());
         }
         self.awkward_text(text, out)
@@ -89,12 +90,12 @@ impl CsvEncoder {
         }
         let misleads = self.is_one_column && text.iter().any(|byte| DELIMITERS.contains(byte));
         if !needs_quotes(text, self.delimiter) && !self.options.is_null(text) && !misleads {
-            append(out, text);
+            append_slice(out, text);
         } else if self.options.quoting != Some(false) {
             out.push(b'"');
             let start = out.len();
             if memchr::memchr(b'"', text).is_none() {
-                append(out, text);
+                append_slice(out, text);
             } else {
                 out.resize(start + 2 * text.len(), 0);
                 let (_, _, written) = csv_core::quote(text, &mut out[start..], b'"', b'\\', true);
@@ -107,7 +108,7 @@ impl CsvEncoder {
         {
             return Err(Fault::data("it cannot be written without quotes, and quoting is off"));
         } else {
-            append(out, text);
+            append_slice(out, text);
         }
         Ok(())
     }

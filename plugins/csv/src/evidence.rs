@@ -135,6 +135,14 @@ impl Evidence {
         ((1..=MOST_STRAY_WORDS).contains(&self.words) && self.typed > self.words).then_some(self.first_word)
     }
 
+    pub(crate) fn has_one_word(&self) -> bool {
+        self.words == 1
+    }
+
+    pub(crate) fn has_typed_values(&self) -> bool {
+        self.typed > 0
+    }
+
     pub(crate) fn habits(&self) -> Habits {
         self.habits
     }

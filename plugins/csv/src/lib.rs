@@ -34,6 +34,7 @@ struct Options {
     quoting: Option<bool>,
     header: Option<bool>,
     skip_lines: Option<usize>,
+    skip_after_header: Option<usize>,
     columns: Option<Vec<String>>,
     null_values: Vec<String>,
     keep_blank_rows: bool,
@@ -75,6 +76,7 @@ impl Codec for Csv {
                     .option("quoting", "%false makes the double quote an ordinary character")
                     .option("header", "whether the first row has the names")
                     .option("skip_lines", "the number of lines above the header")
+                    .option("skip_after_header", "the number of lines between the header and the data, such as units")
                     .option("columns", "the columns to write, or the names of those to read")
                     .option("null_values", "texts that mean null besides the empty field, such as [NA; NULL]")
                     .option("keep_blank_rows", "a row of only delimiters is a row of nulls")
@@ -101,6 +103,16 @@ impl Codec for Csv {
         let survey = Survey::new(&options, None, &head, is_whole)?;
         let evidence =
             evidence::gather(&options, survey.dialect, &head[survey.start..], is_whole, survey.names.len(), usize::MAX);
+        let first = evidence::gather(&options, survey.dialect, &head[survey.start..], is_whole, survey.names.len(), 1);
+        if options.header.is_none()
+            && options.skip_after_header.is_none()
+            && first.iter().all(|cell| !cell.has_typed_values())
+            && evidence.iter().any(|column| column.has_one_word() && column.stray_word() == Some(0))
+        {
+            let doubt = "this row has only words, above numbers or dates; if it is part of the header, set the format's \
+                         skip_after_header or skip_lines to 1, and if it is data, set header to %true";
+            return Err(Fault::data(doubt).at(format_args!("line {}", survey.line)));
+        }
         let strays = evidence.iter().enumerate().filter_map(|(index, seen)| Some((index, seen.stray_word()?)));
         for (index, lines_before) in strays.take(MOST_WARNINGS) {
             ytferry_sdk::log!(

@@ -244,7 +244,9 @@ impl Survey {
             && header.cells.iter().any(needs_no_quotes);
         let name = |cell: &Vec<u8>| String::from_utf8_lossy(cell).trim().to_owned();
         self.names = options.columns.clone().unwrap_or_else(|| header.cells.iter().map(name).collect());
-        (self.start, self.line, self.is_certain) = (header.end.0, header.end.1, !has_title);
+        let skipped = options.skip_after_header.unwrap_or(0).min(head.len());
+        self.start = (0..skipped).fold(header.end.0, |at, _| line_end(head, at));
+        (self.line, self.is_certain) = (header.end.1 + skipped as u64, !has_title);
         Ok(())
     }
 

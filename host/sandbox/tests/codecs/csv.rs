@@ -48,6 +48,9 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("id,day\n1,01/02/2024\n", "date_order", "<date_order=mdy>csv", "{id=1;day=19724u}"),
         ("id;n\n1;1,234\n", "decimal_separator", "<decimal_separator=\",\">csv", "{id=1;n=1.234}"),
         ("1,2\n3,4\n", "header", "<header=%false>csv", "{column_1=1;column_2=2};{column_1=3;column_2=4}"),
+        ("id,n\n,kg\n1,2\n3,4\n", "skip_after_header", "<skip_after_header=1>csv", "{id=1;n=2};{id=3;n=4}"),
+        ("a,b\nid,n\n1,2\n3,4\n", "skip_lines", "<skip_lines=1>csv", "{id=1;n=2};{id=3;n=4}"),
+        ("n\nx\n2\n3\n", "header", "<header=%true>csv", r#"{n=x};{n="2"};{n="3"}"#),
         ("id,size\n1,\"5 inch\n", "quoting", "<quoting=%false>csv", r#"{id=1;size="\"5 inch"}"#),
     ];
     for (text, option, settled, expected) in cases {

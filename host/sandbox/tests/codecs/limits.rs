@@ -1,7 +1,7 @@
 //! Input past a limit is refused with a message that names it.
 
 use ytferry_model::MAX_ROW_BYTES;
-use ytferry_model::batch::Part;
+use ytferry_model::batch::{Batch, Cell, Part};
 
 use crate::support::{SCHEMALESS, Subject, assert_fails, columns, schema};
 
@@ -16,6 +16,18 @@ fn a_row_without_end_is_refused_at_the_limit() {
             decoder.next_batch().map(drop)
         });
         assert_fails(pushed, &["line", "128 MiB"]);
+    }
+}
+
+#[test]
+fn a_columnar_file_with_a_row_past_the_limit_is_refused() {
+    let schema = columns("s:string");
+    let mut batch = Batch { rows: 1, ..Batch::new(&schema) };
+    batch.columns[0].push(Cell::String(&vec![0; MAX_ROW_BYTES + 1])).unwrap();
+    for format in ["arrow", "<compression=none>parquet"] {
+        let subject = Subject::native(format);
+        let bytes = subject.encode(&schema, std::slice::from_ref(&batch)).unwrap();
+        assert_fails(subject.batches(&schema, &bytes).map(drop), &["row 1", "128 MiB"]);
     }
 }
 
