@@ -1,6 +1,6 @@
 //! Every codec in the sandbox, against its own native build and against other crates.
 //!
-//! An iteration is one whole stream, from the start of the instance to the host's check of the last batch. Time is the
+//! An iteration is one whole stream, from its opening to the host's check of the last batch. Time is the
 //! thread's CPU time. After criterion's report come tables of the ratios between fastest iterations.
 
 mod peers;
@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use rustix::time::{ClockId, clock_gettime};
-use ytferry_model::batch::{BATCH_BYTES, Codec, Format, Part, encode_all};
+use ytferry_engine::pipeline::PUSH_BYTES;
+use ytferry_model::batch::{Codec, Format, Part, encode_all};
 use ytferry_sandbox::SandboxedCodec;
 
 use tables::{NAMES, Table};
@@ -71,7 +72,7 @@ impl Stopwatch<'_> {
 
     fn time_codec(&mut self, build: &str, codec: &dyn Codec, format: &Format, table: &Table, bytes: &Arc<Vec<u8>>) {
         let pushed = if format.name == "parquet" { &[][..] } else { bytes };
-        let pieces = || pushed.chunks(BATCH_BYTES).map(|piece| Some(piece.to_vec())).chain([None]).collect::<Vec<_>>();
+        let pieces = || pushed.chunks(PUSH_BYTES).map(|piece| Some(piece.to_vec())).chain([None]).collect::<Vec<_>>();
         self.time("decode", build, pieces, |pieces| {
             let mut decoder = codec.decoder(format, &table.schema, Part { input: bytes.clone(), split: None }).unwrap();
             let mut rows = 0;

@@ -13,6 +13,7 @@ use crate::instance::{Instance, State, broken_contract, tidy};
 use crate::plugin::World;
 use crate::runtime::codec_world::exports::ytferry::plugin::formats::Guest;
 use crate::runtime::codec_world::{CodecPre, types};
+use crate::stream::{Spares, Stream};
 use crate::{BuiltIn, Limits, Plugin, PluginKind, Policy};
 
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct SandboxedCodec {
     linked: CodecPre<State>,
     policy: Policy,
     descriptions: Vec<Description>,
+    spares: Spares,
 }
 
 impl SandboxedCodec {
@@ -28,7 +30,7 @@ impl SandboxedCodec {
         let World::Codec(linked) = plugin.world.clone() else {
             return Err(Fault::options("it is a transform, not a codec"));
         };
-        Ok(Self { descriptions: plugin.describe(policy.limits)?, plugin, linked, policy })
+        Ok(Self { descriptions: plugin.describe(policy.limits)?, plugin, linked, policy, spares: Spares::default() })
     }
 
     /// The built-in codec that offers the format `name`.
@@ -51,9 +53,20 @@ impl SandboxedCodec {
     }
 
     fn start(&self, format: &Format, input: Arc<dyn Input>) -> Result<(Instance, Guest, types::Format)> {
-        let mut instance = Instance::new(&self.plugin, &format.name, self.policy, input);
-        let guest = instance.call(|store| self.linked.instantiate(store))?.ytferry_plugin_formats().clone();
+        let (instance, guest) = match self.spares.take() {
+            Some((instance, guest)) => (instance.serving(&format.name, input), guest),
+            None => {
+                let mut instance = Instance::new(&self.plugin, &format.name, self.policy, input);
+                let guest = instance.call(|store| self.linked.instantiate(store))?.ytferry_plugin_formats().clone();
+                (instance, guest)
+            }
+        };
         Ok((instance, guest, types::Format { name: format.name.clone(), options: format.options.to_yson() }))
+    }
+
+    /// The contract gives each stream an instance of its own. The built-in codecs are known to need none.
+    fn stream(&self, instance: Instance, guest: Guest, handle: ResourceAny) -> Stream {
+        Stream::new(instance, guest, handle, self.plugin.is_built_in().then(|| self.spares.clone()))
     }
 }
 
@@ -66,14 +79,18 @@ impl Codec for SandboxedCodec {
         let (mut instance, guest, format) = self.start(format, part.input)?;
         let (yson, split) = (schema.to_node().to_bytes(yson::Format::Binary), part.split.map(Into::into));
         let handle = instance.try_call(|store| guest.decoder().call_open(store, &format, &yson, split.as_ref()))?;
-        Ok(Box::new(SandboxedDecoder { instance, guest, handle, schema: schema.clone(), idle_batches: 0 }))
+        Ok(Box::new(SandboxedDecoder {
+            stream: self.stream(instance, guest, handle),
+            schema: schema.clone(),
+            idle_batches: 0,
+        }))
     }
 
     fn encoder(&self, format: &Format, schema: &Schema) -> Result<Box<dyn Encoder>> {
         let (mut instance, guest, format) = self.start(format, Part::default().input)?;
         let yson = schema.to_node().to_bytes(yson::Format::Binary);
         let handle = instance.try_call(|store| guest.encoder().call_open(store, &format, &yson))?;
-        Ok(Box::new(SandboxedEncoder { instance, guest, handle }))
+        Ok(Box::new(SandboxedEncoder(self.stream(instance, guest, handle))))
     }
 
     fn infer_schema(&self, format: &Format, input: Arc<dyn Input>) -> Result<Schema> {
@@ -94,9 +111,7 @@ impl Codec for SandboxedCodec {
 }
 
 struct SandboxedDecoder {
-    instance: Instance,
-    guest: Guest,
-    handle: ResourceAny,
+    stream: Stream,
     schema: Schema,
     /// How many batches in a row held nothing.
     idle_batches: u32,
@@ -105,16 +120,16 @@ struct SandboxedDecoder {
 impl Decoder for SandboxedDecoder {
     fn push(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.idle_batches = 0;
-        self.instance.try_call(|store| self.guest.decoder().call_push(store, self.handle, &bytes))
+        self.stream.call(|guest, store, handle| guest.decoder().call_push(store, handle, &bytes))
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.instance.try_call(|store| self.guest.decoder().call_finish(store, self.handle))
+        self.stream.call(|guest, store, handle| guest.decoder().call_finish(store, handle))
     }
 
     fn next_batch(&mut self) -> Result<Option<Decoded>> {
         const MAX_IDLE_BATCHES: u32 = 10_000;
-        let decoded = self.instance.try_call(|store| self.guest.decoder().call_next(store, self.handle))?;
+        let decoded = self.stream.call(|guest, store, handle| guest.decoder().call_next(store, handle))?;
         let Some(Decoded { batch, mut rejects }) = decoded.map(Decoded::from) else { return Ok(None) };
         batch.validate(&self.schema).map_err(broken_contract)?;
         let places = rejects.iter().map(|reject| reject.fault.row.unwrap_or(u32::MAX) as usize);
@@ -130,11 +145,7 @@ impl Decoder for SandboxedDecoder {
     }
 }
 
-struct SandboxedEncoder {
-    instance: Instance,
-    guest: Guest,
-    handle: ResourceAny,
-}
+struct SandboxedEncoder(Stream);
 
 impl Encoder for SandboxedEncoder {
     fn encode(&mut self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
@@ -143,11 +154,11 @@ impl Encoder for SandboxedEncoder {
     }
 
     fn encode_owned(&mut self, batch: Batch) -> Result<Vec<u8>> {
-        self.instance.try_call(|store| self.guest.encoder().call_encode(store, self.handle, &batch.into()))
+        self.0.call(|guest, store, handle| guest.encoder().call_encode(store, handle, &batch.into()))
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        out.append(&mut self.instance.try_call(|store| self.guest.encoder().call_finish(store, self.handle))?);
+        out.append(&mut self.0.call(|guest, store, handle| guest.encoder().call_finish(store, handle))?);
         Ok(())
     }
 }

@@ -111,6 +111,17 @@ impl Instance {
         Self(store)
     }
 
+    /// The same instance, for another stream.
+    pub fn serving(mut self, name: &str, input: Arc<dyn Input>) -> Self {
+        let state = self.0.data_mut();
+        (state.plugin, state.input) = (name.to_owned(), input);
+        self
+    }
+
+    pub fn memory_used(&self) -> u64 {
+        self.0.data().memory_used
+    }
+
     /// Makes one call under the limits. After an error the instance is of no further use.
     pub fn call<T>(&mut self, call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>) -> Result<T, Fault> {
         let state = self.0.data_mut();

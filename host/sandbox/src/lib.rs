@@ -12,6 +12,7 @@ mod instance;
 mod limits;
 mod plugin;
 mod runtime;
+mod stream;
 mod transform;
 
 pub use built_in::{BUILT_INS, BuiltIn};

@@ -145,7 +145,7 @@ fn parsed(texts: &Strings, validity: Bitmap, ty: &Type) -> Result<Column> {
     nodes(texts.len(), validity, |row, out| {
         let text = texts.get(row);
         if skip_typed(ty, text, 0) == Some(text.len()) {
-            ytferry_rows::append(out, text);
+            wire::append_slice(out, text);
             return Ok(());
         }
         respeller.value(ty, text, out).map_err(Fault::data)
@@ -262,7 +262,7 @@ fn write_items<'a>(items: impl Iterator<Item = (Cell<'a>, bool)>, out: &mut Vec<
     for (cell, is_nullable) in items {
         match cell {
             Cell::Null if !is_nullable => return Err(Fault::data("a value that cannot be null is null")),
-            Cell::Yson(node) => ytferry_rows::append(out, node),
+            Cell::Yson(node) => wire::append_slice(out, node),
             _ => write_cell(out, cell),
         }
         out.push(b';');

@@ -1,6 +1,7 @@
+use ytferry_rows::Selection;
 use ytferry_rows::lines::any_byte;
 use ytferry_rows::text::Form;
-use ytferry_rows::{Selection, append};
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::{Batch, Cell, Encoder, Fault, Primitive, Result, Schema};
 
 use crate::{Missing, Options};
@@ -69,7 +70,7 @@ impl DsvEncoder {
     fn field(&self, name: &[u8], form: &Form, cell: Cell<'_>, out: &mut Vec<u8>) -> Result<()> {
         if !self.is_schemaful {
             let start = out.len();
-            append(out, name);
+            append_slice(out, name);
             self.escape(Role::Key, start, out)?;
             out.push(self.options.key_value_separator.0);
         }

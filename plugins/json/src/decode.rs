@@ -8,7 +8,7 @@ use ytferry_rows::{Pending, Rows};
 use ytferry_sdk::{Cell, Decoded, Decoder, Fault, Result, Schema};
 
 use crate::Options;
-use crate::plain_rows::Cursor;
+use crate::plain_rows::{Cursor, Slot};
 use crate::shape::Shape;
 use crate::untyped::Untyped;
 use crate::value::{Composite, Context, Scalar};
@@ -27,6 +27,7 @@ enum Expect {
 struct RowReader {
     context: Context,
     shapes: Vec<Shape>,
+    slots: Vec<Slot>,
     rows: Rows,
     scratch: Vec<u8>,
     /// The column that is being read.
@@ -41,7 +42,7 @@ impl<'de> Visitor<'de> for &mut RowReader {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let RowReader { context, shapes, rows, scratch: out, column } = self;
+        let RowReader { context, shapes, rows, scratch: out, column, .. } = self;
         while let Some(key) = map.next_key()? {
             let name = context.key(key).map_err(|fault| context.refuse(fault))?;
             *column = rows.find(&name);
@@ -80,6 +81,8 @@ impl<'de> DeserializeSeed<'de> for Nullable<'_> {
 enum Outcome {
     /// So many bytes were a row.
     Row(usize),
+    /// The same, on the fast path, which takes no line break.
+    PlainRow(usize),
     Reject(usize, Fault),
     Unfinished,
 }
@@ -98,10 +101,11 @@ impl RowReader {
     fn read(&mut self, input: &[u8], has_ended: bool, is_line: bool) -> Result<Outcome> {
         if !self.context.options.encode_utf8 {
             let mut cursor = Cursor { context: &self.context, rest: input };
-            let length =
-                cursor.row(&self.shapes, &mut self.rows, &mut self.scratch).map(|()| input.len() - cursor.rest.len());
+            let length = cursor
+                .row(&self.slots, &self.shapes, &mut self.rows, &mut self.scratch)
+                .map(|()| input.len() - cursor.rest.len());
             if let Some(length) = length.filter(|length| self.rows.end_row(*length).is_ok()) {
-                return Ok(Outcome::Row(length));
+                return Ok(Outcome::PlainRow(length));
             }
             self.rows.abandon_row();
         }
@@ -201,36 +205,43 @@ pub(crate) struct JsonDecoder {
 
 impl JsonDecoder {
     pub(crate) fn new(options: Options, schema: &Schema, line: u64) -> Self {
-        let shapes = schema.columns.iter().map(|column| Shape::of_column(&column.ty, options.modes())).collect();
+        let shapes: Vec<_> =
+            schema.columns.iter().map(|column| Shape::of_column(&column.ty, options.modes())).collect();
         let (context, rows) = (Context::new(options), Rows::new(schema));
-        let reader = RowReader { context, shapes, rows, scratch: Vec::new(), column: None };
+        let reader =
+            RowReader { context, slots: Slot::all(schema, &shapes), shapes, rows, scratch: Vec::new(), column: None };
         Self { reader, pending: Pending::default(), expect: Expect::Start, line }
     }
 
     /// Reads rows until the batch is full. Gives the bytes used, and whether an unfinished row follows.
     fn fill(&mut self) -> Result<(usize, bool)> {
         let (input, has_ended) = (self.pending.rest(), self.pending.has_ended());
-        let (mut at, mut counted, mut is_cut) = (0, 0, false);
-        let mut place = |at: usize| {
-            self.line += count_newlines(&input[counted..at]);
-            counted = at;
-            format!("line {}", self.line)
-        };
+        let (mut at, mut is_cut) = (0, false);
         while at < input.len() && !is_cut && !self.reader.rows.is_full() {
+            let (line, mut line_breaks) = (self.line, 0);
+            let place = || format!("line {line}");
             let (expect, length) = match (self.expect, input[at]) {
-                (same, b' ' | b'\t' | b'\r' | b'\n') => (same, 1),
+                (same, space @ (b' ' | b'\t' | b'\r' | b'\n')) => {
+                    line_breaks = u64::from(space == b'\n');
+                    (same, 1)
+                }
                 (Expect::Start, b'[') => (Expect::FirstItem, 1),
                 (Expect::FirstItem | Expect::Comma, b']') => (Expect::Nothing, 1),
                 (Expect::Comma, b',') => (Expect::Item, 1),
-                (Expect::Comma, _) => return Err(Fault::data("not JSON: expected `,` or `]`").at(place(at))),
-                (Expect::Nothing, _) => return Err(Fault::data("there is more after the array of rows").at(place(at))),
+                (Expect::Comma, _) => return Err(Fault::data("not JSON: expected `,` or `]`").at(place())),
+                (Expect::Nothing, _) => return Err(Fault::data("there is more after the array of rows").at(place())),
                 (expect, _) => {
                     let is_line = matches!(expect, Expect::Start | Expect::Line);
                     let next = if is_line { Expect::Line } else { Expect::Comma };
-                    match self.reader.read(&input[at..], has_ended, is_line).map_err(|fault| fault.at(place(at)))? {
-                        Outcome::Row(length) => (next, length),
+                    match self.reader.read(&input[at..], has_ended, is_line).map_err(|fault| fault.at(place()))? {
+                        Outcome::PlainRow(length) => (next, length),
+                        Outcome::Row(length) => {
+                            line_breaks = count_newlines(&input[at..at + length]);
+                            (next, length)
+                        }
                         Outcome::Reject(length, fault) => {
-                            self.reader.rows.reject(fault.at(place(at)), &input[at..at + length]);
+                            line_breaks = count_newlines(&input[at..at + length]);
+                            self.reader.rows.reject(fault.at(place()), &input[at..at + length]);
                             (next, length)
                         }
                         Outcome::Unfinished => {
@@ -240,11 +251,10 @@ impl JsonDecoder {
                     }
                 }
             };
-            Pending::check_size(length).map_err(|fault| fault.at(place(at)))?;
-            (self.expect, at) = (expect, at + length);
+            Pending::check_size(length).map_err(|fault| fault.at(place()))?;
+            (self.expect, at, self.line) = (expect, at + length, line + line_breaks);
         }
         let line_of = |line: u64, offset: usize| line - count_newlines(&input[offset..at]);
-        place(at);
         check_utf8(&input[..at])
             .map_err(|fault| fault.at(format_args!("line {}", line_of(self.line, utf8_length(&input[..at])))))?;
         Ok((at, is_cut))

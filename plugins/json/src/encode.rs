@@ -1,6 +1,6 @@
-use ytferry_rows::append;
 use ytferry_rows::lines::any_byte;
 use ytferry_rows::text::Form;
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::{Batch, Cell, Encoder, Fault, Primitive, Result, Schema, wire};
 
 use crate::shape::Shape;
@@ -35,7 +35,7 @@ impl JsonEncoder {
         for (field, column) in self.fields.iter().zip(&batch.columns) {
             let cell = column.get(row);
             if !(self.writer.0.skip_null_values && matches!(cell, Cell::Null)) {
-                append(out, &field.key);
+                append_slice(out, &field.key);
                 self.writer.cell(&field.shape, cell, out).map_err(|fault| fault.in_column(&field.name))?;
                 out.push(b',');
             }
@@ -124,7 +124,7 @@ impl Writer {
             return self.escaped_string(bytes, out);
         }
         out.push(b'"');
-        append(out, bytes);
+        append_slice(out, bytes);
         out.push(b'"');
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use regex::bytes::Regex;
 use serde::Deserialize;
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::{
     Cell, Description, Fault, Plan, Primitive, Result, Setup, Transform, Transformer, Type, by_row, check_cell,
 };
@@ -42,13 +43,21 @@ impl Transform for RegexReplace {
             }
             writes.push((name.clone(), ty));
         }
-        by_row(Plan { reads: columns, writes: writes.clone(), ..Plan::default() }, move |columns, row, output| {
+        let plan = Plan { reads: columns, writes: writes.clone(), ..Plan::default() };
+        let (has_groups, mut replaced) = (replacement.contains('$'), Vec::new());
+        by_row(plan, move |columns, row, output| {
             for (index, (name, ty)) in writes.iter().enumerate() {
                 match columns[index].get(row).unwrapped() {
                     Cell::Null => output.push(index, Cell::Null)?,
                     Cell::String(text) => {
-                        let replaced = regex.replace_all(text, replacement.as_bytes());
-                        check_cell(ty, Cell::String(&replaced)).map_err(|fault| fault.in_column(name))?;
+                        if has_groups {
+                            replaced = regex.replace_all(text, replacement.as_bytes()).into_owned();
+                        } else {
+                            replace_literally(&regex, text, replacement.as_bytes(), &mut replaced);
+                        }
+                        if !replaced.is_ascii() {
+                            check_cell(ty, Cell::String(&replaced)).map_err(|fault| fault.in_column(name))?;
+                        }
                         output.push(index, Cell::String(&replaced))?;
                     }
                     other => return Err(Fault::data("it is not a string").in_column(name).with_value(other)),
@@ -58,6 +67,22 @@ impl Transform for RegexReplace {
             Ok(())
         })
     }
+}
+
+/// As `replace_all`, but into a buffer that is kept, and without a search of the empty rest where none can match.
+fn replace_literally(regex: &Regex, text: &[u8], replacement: &[u8], out: &mut Vec<u8>) {
+    let mut copied = 0;
+    out.clear();
+    for found in regex.find_iter(text) {
+        append_slice(out, &text[copied..found.start()]);
+        append_slice(out, replacement);
+        copied = found.end();
+        // An empty match never directly follows another match.
+        if copied == text.len() {
+            return;
+        }
+    }
+    append_slice(out, &text[copied..]);
 }
 
 /// The regex crate puts nothing in the place of a group that does not exist, and reads `$1x` as the group `1x`.

@@ -61,6 +61,17 @@ impl Rows {
         self.names.find(name)
     }
 
+    /// The column after the one that was last found.
+    #[inline(always)]
+    pub fn expected(&self) -> usize {
+        self.names.expected
+    }
+
+    #[inline(always)]
+    pub fn expect(&mut self, column: usize) {
+        self.names.expected = column;
+    }
+
     /// The declared columns and the current row's place in them, for a reader that knows each cell's kind.
     #[inline(always)]
     pub fn cells(&mut self) -> (&mut [Cells], Lane) {
@@ -81,7 +92,7 @@ impl Rows {
             (Kind::Boolean, Cell::Boolean(value)) => cells.put(lane, value.into()),
             (_, Cell::Null | Cell::Yson(b"#")) => cells.put_null(lane),
             (Kind::String, Cell::String(bytes)) | (Kind::Yson, Cell::Yson(bytes)) => {
-                crate::append(&mut cells.data, bytes);
+                wire::append_slice(&mut cells.data, bytes);
                 cells.put_appended(lane);
             }
             (Kind::Yson, scalar) => {

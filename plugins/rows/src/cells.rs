@@ -91,14 +91,17 @@ impl Cells {
             self.column.validity.0.extend_from_slice(&valid.to_le_bytes());
         }
         match &mut self.column.values {
-            Values::Int64(values) => values.extend_from_slice(&block.map(u64::cast_signed)),
+            Values::Int64(values) => values.extend(block.iter().map(|bits| bits.cast_signed())),
             Values::Uint64(values) => values.extend_from_slice(block),
-            Values::Double(values) => values.extend_from_slice(&block.map(f64::from_bits)),
-            Values::Boolean(values) => values.extend_from_slice(&block.map(|bits| bits != 0)),
+            Values::Double(values) => values.extend(block.iter().map(|bits| f64::from_bits(*bits))),
+            Values::Boolean(values) => values.extend(block.iter().map(|bits| *bits != 0)),
+            Values::String(strings) | Values::Yson(strings) if self.values == u64::MAX => {
+                strings.offsets.extend(block.iter().map(|bits| *bits as u32));
+            }
             Values::String(strings) | Values::Yson(strings) => {
                 let mut end = strings.offsets[before];
-                strings.offsets.extend_from_slice(&block.map(|bits| {
-                    end = end.max(bits as u32);
+                strings.offsets.extend(block.iter().map(move |bits| {
+                    end = end.max(*bits as u32);
                     end
                 }));
             }

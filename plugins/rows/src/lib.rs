@@ -7,6 +7,7 @@ mod builder;
 mod cells;
 mod infer;
 pub mod lines;
+mod literal;
 mod names;
 mod pending;
 mod presence;
@@ -16,42 +17,15 @@ pub mod text;
 pub use builder::Rows;
 pub use cells::{Cells, Lane};
 pub use infer::{Source, infer_schema};
+pub use literal::Literal;
 pub use names::same_name;
 pub use pending::Pending;
-pub use presence::Presence;
+pub use presence::{Presence, set_bits};
 pub use selection::Selection;
 use ytferry_sdk::{Cell, wire};
 
 /// A map from column names, which come from the schema and so cannot be chosen to collide by the data.
 pub type NameMap<V> = std::collections::HashMap<Vec<u8>, V, foldhash::fast::FixedState>;
-
-/// `extend_from_slice` that copies a short slice as two blocks of fixed size, which may overlap. In WebAssembly any
-/// other copy is a call into the host. Unlike [`ytferry_sdk::wire::append`] it reads nothing past the slice.
-#[inline(always)]
-pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
-        if let (Some(first), Some(last)) = (bytes.first_chunk::<N>(), bytes.last_chunk::<N>()) {
-            let tail = out.len() + bytes.len() - N;
-            out.extend_from_slice(first);
-            out.truncate(tail);
-            out.extend_from_slice(last);
-        }
-    }
-    match bytes.len() {
-        0 => {}
-        1 => out.push(bytes[0]),
-        2..4 => both_ends::<2>(out, bytes),
-        4..8 => both_ends::<4>(out, bytes),
-        8..16 => both_ends::<8>(out, bytes),
-        16..=32 => both_ends::<16>(out, bytes),
-        33..=64 => {
-            both_ends::<16>(out, &bytes[..bytes.len() / 2]);
-            both_ends::<16>(out, &bytes[bytes.len() / 2..]);
-        }
-        _ => wire::append_any(out, bytes),
-    }
-}
 
 /// A marker and a varint at the start of a block, and their length. It has no loop, which is dear in WebAssembly.
 #[inline(always)]
@@ -75,10 +49,10 @@ pub fn marked_varint(marker: u8, value: u64) -> ([u8; 16], usize) {
 pub fn write_cell(out: &mut Vec<u8>, cell: Cell<'_>) {
     let (marker, value) = match cell {
         Cell::String(short) if short.len() < 64 => {
-            out.extend_from_slice(&[wire::STRING, 2 * short.len() as u8]);
-            return append(out, short);
+            wire::append_block(out, [wire::STRING, 2 * short.len() as u8], 2);
+            return wire::append_slice(out, short);
         }
-        Cell::Yson(node) => return append(out, node),
+        Cell::Yson(node) => return wire::append_slice(out, node),
         Cell::Int64(value) => (wire::INT64, wire::zigzag(value)),
         Cell::Uint64(value) => (wire::UINT64, value),
         Cell::String(long) => {
@@ -86,9 +60,13 @@ pub fn write_cell(out: &mut Vec<u8>, cell: Cell<'_>) {
             wire::write_varint(out, 2 * long.len() as u64);
             return wire::append_any(out, long);
         }
-        _ => return wire::write_cell(out, cell),
+        Cell::Double(value) => {
+            out.push(wire::DOUBLE);
+            return wire::append_block(out, value.to_le_bytes(), 8);
+        }
+        Cell::Boolean(value) => return out.push(wire::FALSE + u8::from(value)),
+        Cell::Null => return out.push(b'#'),
     };
     let (block, length) = marked_varint(marker, value);
-    out.extend_from_slice(&block);
-    out.truncate(out.len() - block.len() + length);
+    wire::append_block(out, block, length);
 }

@@ -79,23 +79,32 @@ pub fn read_context(split: Option<&Split>) -> (u64, Option<&[u8]>) {
 /// The offset of the first of three bytes, or the length. On short fields it beats `memchr3`, which is a call.
 #[inline(always)]
 pub fn find_any(bytes: &[u8], needles: [u8; 3]) -> usize {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let mut at = 0;
-    while let Some(word) = bytes[at..].first_chunk() {
-        let zero_bytes = |needle: u8| {
-            let marked = u64::from_le_bytes(*word) ^ (ONES * u64::from(needle));
-            marked.wrapping_sub(ONES) & !marked
-        };
-        let found = (zero_bytes(needles[0]) | zero_bytes(needles[1]) | zero_bytes(needles[2])) & (ONES << 7);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+    while let Some(block) = bytes[at..].first_chunk() {
+        if let found @ ..16 = find_in_block(block, needles) {
+            return at + found;
         }
-        at += 8;
-        if at == 32 {
-            return memchr::memchr3(needles[0], needles[1], needles[2], &bytes[at..]).map_or(bytes.len(), |it| at + it);
-        }
+        at += 16;
     }
     at + bytes[at..].iter().take_while(|&&byte| byte != needles[0] && byte != needles[1] && byte != needles[2]).count()
+}
+
+/// At least 16 if there is none.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+#[inline(always)]
+fn find_in_block(block: &[u8; 16], needles: [u8; 3]) -> usize {
+    use std::arch::wasm32::{u8x16_bitmask, u8x16_eq, u8x16_splat, u64x2, v128_or};
+    let halves = block.as_chunks::<8>().0;
+    let block = u64x2(u64::from_le_bytes(halves[0]), u64::from_le_bytes(halves[1]));
+    let equal = |needle| u8x16_eq(block, u8x16_splat(needle));
+    u8x16_bitmask(v128_or(v128_or(equal(needles[0]), equal(needles[1])), equal(needles[2]))).trailing_zeros() as usize
+}
+
+#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+#[inline(always)]
+fn find_in_block(block: &[u8; 16], needles: [u8; 3]) -> usize {
+    let equal = block.map(|byte| u8::from((byte == needles[0]) | (byte == needles[1]) | (byte == needles[2])) * 0xFF);
+    u128::from_le_bytes(equal).trailing_zeros() as usize / 8
 }
 
 /// Whether any byte passes `test`. It looks at them all, which lets the compiler do so sixteen at a time.

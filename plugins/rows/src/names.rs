@@ -31,16 +31,49 @@ impl Equivalent<Vec<u8>> for Name<'_> {
 pub(crate) struct Names {
     all: IndexSet<Vec<u8>, foldhash::fast::FixedState>,
     pub expected: usize,
+    /// The index last found for a cheap hash of a name. A sparse row's names are not the expected ones, and the set's
+    /// own hash multiplies 128 bits, which WebAssembly does in software.
+    recent: Vec<u16>,
+}
+
+const RECENT_BITS: u32 = 12;
+
+#[inline(always)]
+fn cheap_hash(name: &[u8]) -> usize {
+    let (head, tail) = match (name.first_chunk(), name.last_chunk()) {
+        (Some(head), Some(tail)) => (u64::from_le_bytes(*head), u64::from_le_bytes(*tail)),
+        _ => (name.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)), 0),
+    };
+    const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+    ((head.wrapping_mul(ODD).rotate_left(32) ^ tail ^ name.len() as u64).wrapping_mul(ODD) >> (64 - RECENT_BITS))
+        as usize
 }
 
 impl Names {
     #[inline(always)]
     pub(crate) fn find(&mut self, name: &[u8]) -> Option<usize> {
-        let index = match self.all.get_index(self.expected) {
-            Some(expected) if same_name(expected, name) => self.expected,
-            _ => self.all.get_index_of(&Name(name))?,
+        let index = if self.is_at(self.expected, name) {
+            self.expected
+        } else {
+            match self.recent.get(cheap_hash(name)) {
+                Some(&recent) if self.is_at(recent.into(), name) => recent.into(),
+                _ => self.look_up(name)?,
+            }
         };
         self.expected = index + 1;
+        Some(index)
+    }
+
+    #[inline(always)]
+    fn is_at(&self, index: usize, name: &[u8]) -> bool {
+        matches!(self.all.get_index(index), Some(known) if same_name(known, name))
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, name: &[u8]) -> Option<usize> {
+        let index = self.all.get_index_of(&Name(name))?;
+        self.recent.resize(1 << RECENT_BITS, 0);
+        self.recent[cheap_hash(name)] = index as u16;
         Some(index)
     }
 

@@ -6,10 +6,11 @@ pub struct Presence {
     words: Vec<u64>,
 }
 
+/// The positions of the bits that are set, from the lowest.
 #[inline(always)]
-fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lowest = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        let lowest = (word != 0).then(|| word.trailing_zeros() as usize % 64)?;
         word &= word - 1;
         Some(lowest)
     })

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use ytferry_rows::same_name;
 use ytferry_sdk::yson::{self, Node};
 use ytferry_sdk::{
     Cell, Description, Fault, Kind, Plan, Primitive, Result, Setup, Transform, Transformer, Type, by_row, check_cell,
-    named_node,
+    named_node, wire,
 };
 
 use crate::convert::{Conversion, Scratch, is_any, is_time, nullable};
@@ -57,9 +58,16 @@ impl Transform for Extract {
         let steps: Vec<_> = steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
         let (conversion, mut scratch) = (Conversion::new(&Type::optional(Primitive::Yson), &to)?, Scratch::default());
         let plan = Plan { reads: vec![column.clone()], writes: vec![(into, to.clone())], ..Plan::default() };
+        let plain_kind = holds_its_whole_kind(&to).then(|| Kind::of(&to));
         by_row(plan, move |columns, row, output| {
             let mut extract = || {
-                let field = match (columns[0].get(row).unwrapped(), format) {
+                let cell = columns[0].get(row).unwrapped();
+                match stored_scalar(cell, &from, &steps) {
+                    Some(Cell::Null) => return output.push(0, Cell::Null),
+                    Some(scalar) if scalar.kind() == plain_kind => return output.push(0, scalar),
+                    _ => {}
+                }
+                let field = match (cell, format) {
                     (Cell::String(text), Syntax::Json) => json_field(text, &steps, &to)?,
                     (Cell::String(text), Syntax::Yson) => yson_field(&yson::parse(text).map_err(Fault::data)?, &steps),
                     (cell, _) => yson_field(&named_node(cell, &from)?, &steps),
@@ -73,6 +81,33 @@ impl Transform for Extract {
             Ok(())
         })
     }
+}
+
+fn holds_its_whole_kind(ty: &Type) -> bool {
+    use Primitive::{Bool, Double, Int64, String, Uint64};
+    matches!(ty.non_null(), Type::Primitive(Int64 | Uint64 | Double | Bool | String))
+}
+
+/// The fast path: a scalar or a null, found without building the tree. It gives `None` for whatever is less plain.
+fn stored_scalar<'a>(mut cell: Cell<'a>, mut ty: &Type, steps: &[String]) -> Option<Cell<'a>> {
+    for step in steps {
+        let item = |node, index| Some(wire::items(node)?.nth(index).unwrap_or(Cell::Null));
+        (cell, ty) = match (cell, ty.non_null()) {
+            (Cell::Null, _) => break,
+            (Cell::Yson(map @ [b'{', ..]), Type::Primitive(Primitive::Yson)) => {
+                let last = wire::pairs(map)?.filter(|(key, _)| same_name(key, step.as_bytes())).last();
+                (last.map_or(Cell::Null, |(_, value)| value), ty)
+            }
+            (Cell::Yson(list), Type::Primitive(Primitive::Yson)) => (item(list, step.parse().ok()?)?, ty),
+            (Cell::Yson(list), Type::List(items)) => (item(list, step.parse().ok()?)?, &**items),
+            (Cell::Yson(list), Type::Struct(members)) => {
+                let index = members.iter().position(|member| same_name(member.name.as_bytes(), step.as_bytes()))?;
+                (item(list, index)?, &members[index].ty)
+            }
+            _ => return None,
+        };
+    }
+    (!matches!(cell, Cell::Yson(_))).then_some(cell)
 }
 
 fn yson_field(root: &Node, steps: &[String]) -> Option<Node> {

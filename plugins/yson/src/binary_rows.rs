@@ -3,7 +3,7 @@
 //! It explains nothing. A row that it does not take, for whatever reason, goes to `general_rows`. The ranges and the
 //! UTF-8 of scalars are left for one check of the whole batch.
 
-use ytferry_rows::{Cells, Lane, Rows};
+use ytferry_rows::{Cells, Lane, Literal, Rows};
 use ytferry_sdk::schema::cell::{Respeller, Spelling};
 use ytferry_sdk::{Kind, Schema, Type, skip_typed, wire};
 
@@ -11,14 +11,9 @@ use crate::structs::Shape;
 
 pub const TO_CANONICAL: Respeller = Respeller { from: None, to: Spelling::POSITIONAL, convert_numbers: true };
 
-/// How much of `name=` is compared at once.
-const WINDOW: usize = 32;
-
 struct Slot {
-    /// `name=` as it is spelled in binary, and which of its first bytes count.
-    key: Vec<u8>,
-    pattern: [u128; 2],
-    mask: [u128; 2],
+    /// `name=` as it is spelled in binary.
+    key: Literal,
     kind: Kind,
     may_be_null: bool,
     ty: Type,
@@ -26,19 +21,6 @@ struct Slot {
 }
 
 impl Slot {
-    /// Gives the position of the value if this column's key stands at `at`.
-    #[inline(always)]
-    fn after_key(&self, bytes: &[u8], at: usize) -> Option<usize> {
-        let window = bytes.get(at..at + WINDOW)?.as_chunks::<16>().0;
-        let differs = |half: usize| (u128::from_le_bytes(window[half]) ^ self.pattern[half]) & self.mask[half] != 0;
-        if differs(0)
-            || self.key.len() > 16 && (differs(1) || self.key.len() > WINDOW && !bytes[at..].starts_with(&self.key))
-        {
-            return None;
-        }
-        Some(at + self.key.len())
-    }
-
     /// Reads `value;` into the column.
     #[inline(always)]
     fn read(&self, cells: &mut Cells, lane: Lane, bytes: &[u8], at: usize) -> Option<usize> {
@@ -87,16 +69,11 @@ pub struct BinaryRows(Vec<Slot>);
 
 impl BinaryRows {
     pub fn new(schema: &Schema) -> Self {
-        let halves = |bytes: &[u8]| {
-            [0, 16].map(|half| u128::from_le_bytes(std::array::from_fn(|at| *bytes.get(half + at).unwrap_or(&0))))
-        };
         let slots = schema.columns.iter().map(|column| {
             let mut key = Vec::new();
             wire::write_key(&mut key, &column.name);
             Slot {
-                pattern: halves(&key),
-                mask: halves(&vec![0xFF; key.len()]),
-                key,
+                key: Literal::new(key),
                 kind: Kind::of(&column.ty),
                 may_be_null: column.ty.is_nullable() || column.is_computed(),
                 ty: column.ty.non_null().clone(),
@@ -116,7 +93,7 @@ impl BinaryRows {
         mut at: usize,
     ) -> Option<(usize, bool)> {
         for (slot, cells) in self.0.iter().zip(columns) {
-            let Some(value) = slot.after_key(bytes, at) else { return Some((at, false)) };
+            let Some(value) = slot.key.skip(bytes, at) else { return Some((at, false)) };
             at = slot.read(cells, lane, bytes, value)?;
         }
         Some((at, true))

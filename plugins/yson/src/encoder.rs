@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::convert::Infallible;
+use std::mem::MaybeUninit;
 
 use ytferry_rows::{Presence, marked_varint};
 use ytferry_sdk::schema::cell::{Respeller, Spelling};
@@ -89,8 +90,9 @@ impl YsonEncoder {
                 }
         };
         let other_bytes = batch.other.as_ref().map_or(0, |other| other.data.len());
-        let mut bytes = vec![0; 3 * batch.rows + cells.iter().map(most_bytes).sum::<usize>() + other_bytes + 4 * BLOCK];
-        let mut out = Output { bytes: &mut bytes, at: 0 };
+        let room = 3 * batch.rows + cells.iter().map(most_bytes).sum::<usize>() + other_bytes + 4 * BLOCK;
+        let mut bytes = Vec::with_capacity(room);
+        let mut out = Output { bytes: bytes.spare_capacity_mut(), at: 0 };
         let presence = self.skip_nulls.then(|| Presence::new(batch.columns.iter().map(Some), batch.rows));
         for row in 0..batch.rows {
             out.put([b'{'], 1);
@@ -111,36 +113,40 @@ impl YsonEncoder {
             out.put(*b"};", 2);
         }
         let length = out.at;
-        bytes.truncate(length);
+        #[allow(unsafe_code, reason = "zeroing the buffer first is a sixth of the encoder's time")]
+        // SAFETY: `Output` steps only over bytes that it has just written, so all below `at` are initialised.
+        unsafe {
+            bytes.set_len(length);
+        }
         Ok(bytes)
     }
 }
 
 /// A buffer known to be large enough. Copies of a fixed size become single instructions; others are calls.
 struct Output<'a> {
-    bytes: &'a mut [u8],
+    bytes: &'a mut [MaybeUninit<u8>],
     at: usize,
 }
 
 impl Output<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, block: [u8; N], length: usize) {
-        self.bytes[self.at..self.at + N].copy_from_slice(&block);
-        self.at += length;
+        self.bytes[self.at..self.at + N].write_copy_of_slice(&block);
+        self.at += length.min(N);
     }
 
     #[inline(always)]
     fn copy(&mut self, source: &[u8], start: usize, length: usize) {
         /// If this were inlined, the compiler would merge it with the copies of fixed size.
         #[inline(never)]
-        fn copy_any(to: &mut [u8], from: &[u8]) {
-            to[..from.len()].copy_from_slice(from);
+        fn copy_any(to: &mut [MaybeUninit<u8>], from: &[u8]) {
+            to[..from.len()].write_copy_of_slice(from);
         }
         match source.get(start..start + 2 * BLOCK).filter(|_| length <= 2 * BLOCK) {
             Some(blocks) => {
-                self.bytes[self.at..self.at + BLOCK].copy_from_slice(&blocks[..BLOCK]);
+                self.bytes[self.at..self.at + BLOCK].write_copy_of_slice(&blocks[..BLOCK]);
                 if length > BLOCK {
-                    self.bytes[self.at + BLOCK..self.at + 2 * BLOCK].copy_from_slice(&blocks[BLOCK..]);
+                    self.bytes[self.at + BLOCK..self.at + 2 * BLOCK].write_copy_of_slice(&blocks[BLOCK..]);
                 }
             }
             None => copy_any(&mut self.bytes[self.at..], &source[start..start + length]),

@@ -1,8 +1,9 @@
 //! Names and unnames the members of structs in canonical YSON, without a parser. Whatever this does not take goes to
 //! the model's `Respeller`.
 
-use ytferry_rows::{append, same_name};
+use ytferry_rows::same_name;
 use ytferry_sdk::schema::cell::Spelling;
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::{Type, skip_typed, wire};
 
 pub enum Shape {
@@ -77,7 +78,7 @@ impl Shape {
             Self::Struct(members) => {
                 for (key, member) in members {
                     if NAMING {
-                        append(out, key);
+                        append_slice(out, key);
                     } else {
                         at += same_name(bytes.get(at..at + key.len())?, key).then_some(key.len())?;
                     }

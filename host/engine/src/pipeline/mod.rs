@@ -15,6 +15,7 @@ mod source;
 use std::sync::Arc;
 
 pub use chain::{Chain, Outlet, Rows, Step};
+pub use decode::PUSH_BYTES;
 pub use failure::{BadRow, Culprit, Disclosure, Failure};
 pub use rejects::{RejectLog, Rejects};
 pub use source::Batches;

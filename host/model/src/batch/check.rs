@@ -56,7 +56,7 @@ pub fn skip_typed(ty: &Type, bytes: &[u8], at: usize) -> Option<usize> {
         (wire::STRING, Primitive::String) => wire::read_string(bytes, at).map(|(_, end)| end),
         (wire::STRING, Primitive::Utf8) => {
             let (text, end) = wire::read_string(bytes, at)?;
-            (is_short_ascii(bytes, end - text.len(), text.len()) || is_utf8(text)).then_some(end)
+            (wire::is_short_ascii(bytes, end - text.len(), text.len()) || is_utf8(text)).then_some(end)
         }
         (wire::INT64, Primitive::Int64) | (wire::UINT64, Primitive::Uint64) => {
             wire::read_varint(bytes, at + 1).map(|(_, end)| end)
@@ -68,13 +68,6 @@ pub fn skip_typed(ty: &Type, bytes: &[u8], at: usize) -> Option<usize> {
         (wire::FALSE | wire::TRUE, Primitive::Bool) => Some(at + 1),
         _ => skip_other(ty, bytes, at),
     }
-}
-
-#[inline(always)]
-fn is_short_ascii(bytes: &[u8], start: usize, length: usize) -> bool {
-    const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
-    let first_other = |block: &[u8; 16]| (u128::from_le_bytes(*block) & HIGH_BITS).trailing_zeros() as usize / 8;
-    bytes[start..].first_chunk().is_some_and(|block| first_other(block) >= length)
 }
 
 fn is_utf8(bytes: &[u8]) -> bool {
@@ -118,7 +111,13 @@ fn skip_other(ty: &Type, bytes: &[u8], start: usize) -> Option<usize> {
             Some(at + 1)
         }
         Type::Tuple(elements) => close(elements.iter().try_fold(open(start)?, |at, element| item(element, at))?),
-        Type::Struct(members) => close(members.iter().try_fold(open(start)?, |at, member| item(&member.ty, at))?),
+        Type::Struct(members) => {
+            let mut at = open(start)?;
+            for member in members {
+                at = wire::expect(bytes, skip_typed(&member.ty, bytes, at)?, b';')?;
+            }
+            close(at)
+        }
         Type::VariantTuple(elements) => alternative().and_then(|(index, at)| close(item(elements.get(index)?, at)?)),
         Type::VariantStruct(members) => alternative().and_then(|(index, at)| close(item(&members.get(index)?.ty, at)?)),
     }
@@ -141,8 +140,12 @@ impl Strings {
     }
 
     fn are_utf8(&self) -> bool {
-        let whole = simdutf8::basic::from_utf8(&self.data);
-        whole.is_ok_and(|text| self.offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
+        // In ASCII every byte starts a character. The fold takes 16 bytes at a time, in WebAssembly too.
+        let (blocks, tail) = self.data.as_chunks::<256>();
+        let is_ascii = |block: &[u8; 256]| block.iter().fold(0, |all, byte| all | byte) < 0x80;
+        let has_whole_characters = |text: &str| self.offsets.iter().all(|&at| text.is_char_boundary(at as usize));
+        blocks.iter().all(is_ascii) && tail.is_ascii()
+            || simdutf8::basic::from_utf8(&self.data).is_ok_and(has_whole_characters)
     }
 
     fn validate_labels(&self, rows: usize) -> Result<()> {

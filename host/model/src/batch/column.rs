@@ -91,7 +91,7 @@ impl Strings {
 
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) {
-        self.data.extend_from_slice(bytes);
+        wire::append_slice(&mut self.data, bytes);
         self.end_string();
     }
 

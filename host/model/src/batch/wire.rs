@@ -138,19 +138,75 @@ pub fn pairs(node: &[u8]) -> Option<impl Iterator<Item = (&[u8], Cell<'_>)>> {
     }))
 }
 
-/// Appends `source[start..start + length]`. A short piece is copied as a block of fixed size and then trimmed, because
-/// in WebAssembly any other copy is a call into the host.
+/// Whether `bytes[start..start + length]` is known to be ASCII, from a look at the 32 bytes there.
+#[inline(always)]
+pub fn is_short_ascii(bytes: &[u8], start: usize, length: usize) -> bool {
+    let Some(block) = bytes[start..].first_chunk::<32>().filter(|_| length <= 32) else { return false };
+    let mask = &[[0x80_u8; 32], [0; 32]].as_flattened()[32 - length..][..32];
+    let (block, mask) = (block.as_chunks::<8>().0, mask.as_chunks::<8>().0);
+    (0..4).fold(0, |high, at| high | u64::from_ne_bytes(block[at]) & u64::from_ne_bytes(mask[at])) == 0
+}
+
+/// Appends the first `length` bytes of a block. In WebAssembly a copy of any other than a fixed size is a call into the
+/// host, and in large functions the compiler makes one even of `extend_from_slice` with an array.
+#[inline(always)]
+#[allow(unsafe_code, reason = "it is a sixth of the time of decoding nested values")]
+pub fn append_block<const N: usize>(out: &mut Vec<u8>, block: [u8; N], length: usize) {
+    #[cold]
+    #[inline(never)]
+    fn grow(out: &mut Vec<u8>, room: usize) {
+        out.reserve(room);
+    }
+    assert!(length <= N);
+    let start = out.len();
+    if out.capacity() - start < N {
+        grow(out, N);
+    }
+    // SAFETY: there is room for `N` more bytes, all of which are written, and the length grows by at most `N`.
+    unsafe {
+        out.as_mut_ptr().add(start).cast::<[u8; N]>().write(block);
+        out.set_len(start + length);
+    }
+}
+
+/// Appends `source[start..start + length]`. A short piece is copied in blocks, which may reach past it.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, source: &[u8], start: usize, length: usize) {
-    let Some(block) = source.get(start..).and_then(<[u8]>::first_chunk::<64>).filter(|_| length <= 64) else {
-        return append_any(out, &source[start..start + length]);
-    };
-    let end = out.len() + length;
-    out.extend_from_slice(&block[..16]);
-    if length > 16 {
-        out.extend_from_slice(&block[16..]);
+    let (mut rest, mut left) = (&source[start..], length);
+    while let (..=256, Some((block, after))) = (left, rest.split_first_chunk::<32>()) {
+        if left <= 32 {
+            return append_block(out, *block, left);
+        }
+        append_block(out, *block, 32);
+        (rest, left) = (after, left - 32);
     }
-    out.truncate(end);
+    append_any(out, &rest[..left]);
+}
+
+/// `extend_from_slice` that copies a short slice as two blocks of fixed size, which may overlap. Unlike
+/// [`append`] it reads nothing past the slice.
+#[inline(always)]
+pub fn append_slice(out: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
+        if let (Some(first), Some(last)) = (bytes.first_chunk::<N>(), bytes.last_chunk::<N>()) {
+            append_block(out, *first, bytes.len() - N);
+            append_block(out, *last, N);
+        }
+    }
+    match bytes.len() {
+        0 => {}
+        1 => out.push(bytes[0]),
+        2..4 => both_ends::<2>(out, bytes),
+        4..8 => both_ends::<4>(out, bytes),
+        8..16 => both_ends::<8>(out, bytes),
+        16..=32 => both_ends::<16>(out, bytes),
+        33..=64 => {
+            both_ends::<16>(out, &bytes[..bytes.len() / 2]);
+            both_ends::<16>(out, &bytes[bytes.len() / 2..]);
+        }
+        _ => append_any(out, bytes),
+    }
 }
 
 /// The alternative to a copy of fixed size. If it were inlined, the compiler would merge the two into one call.

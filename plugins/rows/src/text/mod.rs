@@ -11,6 +11,7 @@ mod uuid;
 
 use serde::{Deserialize, Serialize};
 use ytferry_sdk::schema::cell::{Respeller, Spelling, check_decimal, check_string};
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::yson::{self, Parser, Writer};
 use ytferry_sdk::{Cell, Fault, Primitive, Result, Type, check_cell};
 
@@ -217,7 +218,7 @@ impl Form {
             (_, Cell::Double(value)) => write_double(value, matches!(self, Self::Float), out),
             (_, Cell::Boolean(true)) => out.extend_from_slice(b"true"),
             (_, Cell::Boolean(false)) => out.extend_from_slice(b"false"),
-            (_, Cell::String(bytes)) => crate::append(out, bytes),
+            (_, Cell::String(bytes)) => append_slice(out, bytes),
             (_, Cell::Null | Cell::Yson(_)) => return Err(Fault::data("this format cannot hold a list or a map")),
         }
         Ok(())

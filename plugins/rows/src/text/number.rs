@@ -1,6 +1,7 @@
 //! Numbers, with a decimal point or a decimal comma, and perhaps with their thousands set apart.
 
 use serde::{Deserialize, Serialize};
+use ytferry_sdk::wire::append_slice;
 use ytferry_sdk::{Fault, Primitive, Result};
 
 use super::expected;
@@ -142,7 +143,7 @@ pub(super) fn read_double(text: &[u8], mark: Option<DecimalMark>, is_float: bool
 
 #[inline]
 pub fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
-    crate::append(out, itoa::Buffer::new().format(value).as_bytes());
+    append_slice(out, itoa::Buffer::new().format(value).as_bytes());
 }
 
 /// The shortest digits that read back as the same value, always with a point or an exponent.
@@ -154,5 +155,5 @@ pub fn write_double(value: f64, is_float: bool, out: &mut Vec<u8>) {
         _ if is_float => buffer.format(value as f32),
         _ => buffer.format(value),
     };
-    crate::append(out, text.as_bytes());
+    append_slice(out, text.as_bytes());
 }
