@@ -167,3 +167,13 @@ fn a_proxy_without_zstd_frames_fails_an_export_and_still_takes_a_restore() {
     plain.restore("").env("S3_ENDPOINT", &site.s3.url()).succeeds().said("so parts are decompressed");
     plain.assert_same("//home/a", "//home/b");
 }
+
+#[test]
+fn a_bucket_with_object_lock_gets_the_checksums_that_it_asks_for() {
+    let site = Site::new();
+    site.cluster.create_file("//home/a/large", &super::noise(6 << 20));
+    site.s3.state().has_object_lock = true;
+    site.export("s3={piece_size_mib=5}").succeeds();
+    site.restore("").succeeds();
+    site.assert_same("//home/a", "//home/b");
+}

@@ -34,6 +34,7 @@ pub struct State {
     pub uploads: BTreeMap<String, (String, BTreeMap<i32, Bytes>)>,
     pub ignores_conditions: bool,
     pub denies_listing: bool,
+    pub has_object_lock: bool,
 }
 
 impl S3 {
@@ -74,6 +75,11 @@ impl S3 {
         object.unwrap_or_else(|| panic!("there is no {key}")).0.into()
     }
 
+    /// All objects at one moment.
+    pub fn objects(&self) -> BTreeMap<String, Bytes> {
+        self.state().objects.iter().map(|(key, (bytes, _))| (key.clone(), bytes.clone())).collect()
+    }
+
     pub fn put(&self, key: &str, content: impl Into<Vec<u8>>) {
         self.state().objects.insert(key.to_owned(), (content.into().into(), SystemTime::now()));
     }
@@ -99,6 +105,13 @@ impl Bucket {
 }
 
 impl State {
+    fn check_md5(&self, md5: Option<&String>) -> S3Result<()> {
+        if self.has_object_lock && md5.is_none() {
+            return Err(s3_error!(InvalidRequest, "Content-MD5 OR x-amz-checksum- HTTP header is required"));
+        }
+        Ok(())
+    }
+
     fn object(&self, key: &str) -> S3Result<(Bytes, SystemTime)> {
         self.objects.get(key).cloned().ok_or_else(|| s3_error!(NoSuchKey))
     }
@@ -136,6 +149,7 @@ type Answer<T> = S3Result<S3Response<T>>;
 impl s3s::S3 for Bucket {
     async fn put_object(&self, S3Request { input, .. }: S3Request<PutObjectInput>) -> Answer<PutObjectOutput> {
         let content = receive(input.body).await?;
+        self.open(&input.bucket)?.check_md5(input.content_md5.as_ref())?;
         let e_tag = tag(&content);
         self.open(&input.bucket)?.store(input.key, content, input.if_match, input.if_none_match)?;
         Ok(S3Response::new(PutObjectOutput { e_tag, ..Default::default() }))
@@ -210,6 +224,7 @@ impl s3s::S3 for Bucket {
     async fn upload_part(&self, S3Request { input, .. }: S3Request<UploadPartInput>) -> Answer<UploadPartOutput> {
         let content = receive(input.body).await?;
         let (e_tag, mut state) = (tag(&content), self.open(&input.bucket)?);
+        state.check_md5(input.content_md5.as_ref())?;
         state
             .uploads
             .get_mut(&input.upload_id)

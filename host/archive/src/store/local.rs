@@ -3,6 +3,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -176,6 +177,15 @@ impl Store for Local {
     }
 
     async fn read(&self, key: &str, range: Option<Range<u64>>) -> Result<ByteStream> {
+        // For a small file, each trip to another thread costs more than the reading.
+        if let Some(Range { start, end }) =
+            range.clone().filter(|range| range.end.saturating_sub(range.start) <= PIECE_BYTES as u64)
+        {
+            let mut bytes = vec![0; end.saturating_sub(start) as usize];
+            let read = move |path: &Path| File::open(path)?.read_exact_at(&mut bytes, start).map(|()| bytes);
+            let bytes = blocking(key, |path| if_present(read(path))).await?.ok_or_else(missing).context(key)?;
+            return Ok(stream::iter((!bytes.is_empty()).then(|| Ok(bytes.into()))).boxed());
+        }
         let file = blocking(key, |path| if_present(File::open(path))).await?;
         let mut file = file.ok_or_else(missing).context(key)?;
         if let Some(range) = &range {

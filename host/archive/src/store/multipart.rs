@@ -6,6 +6,7 @@ use futures::TryStreamExt;
 use ytferry_engine::{Error, Result, cleanup};
 
 use super::s3::S3;
+use super::s3_client::status;
 use super::{ByteStream, Condition, Outcome, Store, patient_body};
 
 pub(super) const BUFFERS: usize = 2;
@@ -89,14 +90,15 @@ impl Upload {
 
     async fn send(&self, number: usize, piece: &Bytes) -> Result<CompletedPart> {
         let (store, number) = (&self.store, i32::try_from(number).unwrap_or(i32::MAX));
-        let attempt = |_| async {
-            let request =
-                store.client.upload_part().bucket(&store.bucket).key(&self.key).upload_id(&self.id).part_number(number);
+        let send = |md5| async move {
+            let request = store.client.upload_part().bucket(&store.bucket).key(&self.key).upload_id(&self.id);
+            let request = request.part_number(number).set_content_md5(md5);
             let send =
                 |body, config| request.body(body).customize().config_override(config).disable_payload_signing().send();
             store.checked(&self.key, patient_body::send(piece, store.retry.idle_timeout, send).await)
         };
-        Ok(CompletedPart::builder().part_number(number).set_e_tag(store.retry.run(attempt).await?.e_tag).build())
+        let stored = store.retry.run(|_| store.with_md5(piece, send)).await?;
+        Ok(CompletedPart::builder().part_number(number).set_e_tag(stored.e_tag).build())
     }
 
     async fn complete(&mut self, parts: Vec<CompletedPart>, condition: &Condition) -> Result<Outcome> {
@@ -105,12 +107,20 @@ impl Upload {
             .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build())
             .set_if_match(if_match)
             .set_if_none_match(if_none_match);
-        self.completed =
-            store.retry.run(|_| async { store.unless_absent(key, request.clone().send().await) }).await?.is_some();
-        match (self.completed, condition) {
-            (true, _) => Ok(Outcome::Written),
-            (false, Condition::Always) => Err(Error::transient("the store forgot the upload").context(store.url(key))),
-            (false, _) => Ok(Outcome::Refused),
+        let attempt = |_| async {
+            match request.clone().send().await {
+                // After a conflict the upload cannot be completed, and has to be made again.
+                Err(error) if status(&error) == Some(409) => Ok(None),
+                answer => store.unless_absent(key, answer),
+            }
+        };
+        self.completed = store.retry.run(attempt).await?.is_some();
+        if self.completed {
+            Ok(Outcome::Written)
+        } else if *condition == Condition::Always || store.stat(key).await?.is_none() {
+            Err(Error::transient("the store forgot the upload").context(store.url(key)))
+        } else {
+            Ok(Outcome::Refused)
         }
     }
 }
@@ -133,12 +143,17 @@ async fn abort(store: &S3, key: &str, id: &str) -> Result<()> {
 
 /// Aborts the open uploads below `prefix` whose key and id are `chosen`.
 pub(super) async fn discard(store: &S3, prefix: &str, chosen: impl Fn(&str, &str) -> bool) -> Result<()> {
-    let request = store.client.list_multipart_uploads().bucket(&store.bucket).prefix(prefix);
-    let page = store.retry.run(|_| async { store.checked(prefix, request.clone().send().await) }).await?;
-    for upload in page.uploads() {
-        if let Some((key, id)) = upload.key().zip(upload.upload_id()).filter(|(key, id)| chosen(key, id)) {
-            abort(store, key, id).await?;
+    let mut request = store.client.list_multipart_uploads().bucket(&store.bucket).prefix(prefix);
+    loop {
+        let page = store.retry.run(|_| async { store.checked(prefix, request.clone().send().await) }).await?;
+        for upload in page.uploads() {
+            if let Some((key, id)) = upload.key().zip(upload.upload_id()).filter(|(key, id)| chosen(key, id)) {
+                abort(store, key, id).await?;
+            }
         }
+        if page.is_truncated != Some(true) || page.next_key_marker.is_none() {
+            return Ok(());
+        }
+        request = request.set_key_marker(page.next_key_marker).set_upload_id_marker(page.next_upload_id_marker);
     }
-    Ok(())
 }

@@ -8,9 +8,11 @@ use async_trait::async_trait;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::DateTime;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use md5::{Digest, Md5};
 use ytferry_engine::remote::Kit;
 use ytferry_engine::{Context, Error, Fault, Result, Retry};
 
@@ -26,6 +28,8 @@ pub(super) struct S3 {
     pub retry: Retry,
     pub piece_bytes: usize,
     reached: Arc<AtomicBool>,
+    /// A bucket with Object Lock refuses uploads without their MD5. Others are spared its cost.
+    needs_md5: Arc<AtomicBool>,
     packer: Arc<Packer>,
 }
 
@@ -45,7 +49,15 @@ impl S3 {
         let (piece_bytes, (client, provider)) =
             (options.piece_bytes()?, Box::pin(options.client(&access, retry.idle_timeout)).await?);
         let packer = Packer::new(provider, access).into();
-        Ok(Self { client, bucket: bucket.to_owned(), retry, piece_bytes, reached: Arc::default(), packer })
+        Ok(Self {
+            client,
+            bucket: bucket.to_owned(),
+            retry,
+            piece_bytes,
+            reached: Arc::default(),
+            needs_md5: Arc::default(),
+            packer,
+        })
     }
 
     pub fn checked<T, E>(&self, key: &str, answer: Result<T, SdkError<E, HttpResponse>>) -> Result<T>
@@ -55,6 +67,26 @@ impl S3 {
         let answered = answer.as_ref().err().is_none_or(|error| status(error).is_some());
         let reached = self.reached.fetch_or(answered, Relaxed);
         answer.map_err(|error| explain(&error, reached).context(self.url(key)))
+    }
+
+    /// One attempt at a request that carries `bytes`, which `send` is given the `Content-MD5` for.
+    pub async fn with_md5<T, F: Future<Output = Result<T>>>(
+        &self,
+        bytes: &Bytes,
+        send: impl FnOnce(Option<String>) -> F,
+    ) -> Result<T> {
+        if self.needs_md5.load(Relaxed) {
+            let bytes = bytes.clone();
+            return send(Some(tokio::task::spawn_blocking(move || BASE64_STANDARD.encode(Md5::digest(bytes))).await?))
+                .await;
+        }
+        send(None).await.map_err(|error| {
+            if !error.message.to_lowercase().contains("content-md5") {
+                return error;
+            }
+            self.needs_md5.store(true, Relaxed);
+            error.with_fault(Fault::Transient)
+        })
     }
 
     /// As [`S3::checked`], with `None` for a missing object or a false condition.
@@ -141,9 +173,9 @@ impl Store for S3 {
 
     async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Outcome> {
         let (bytes, condition) = (&bytes, &condition);
-        let attempt = |attempt| async move {
+        let send = |attempt: u32, md5| async move {
             let (if_match, if_none_match) = condition.headers();
-            let request = self.client.put_object().bucket(&self.bucket).key(key);
+            let request = self.client.put_object().bucket(&self.bucket).key(key).set_content_md5(md5);
             let request = request.set_if_match(if_match).set_if_none_match(if_none_match);
             let answer = if bytes.len() <= patient_body::SLICE_BYTES {
                 request.body(bytes.clone().into()).send().await
@@ -161,7 +193,7 @@ impl Store for S3 {
                 || attempt > 0 && self.get(key).await?.is_some_and(|stored| stored.bytes == bytes);
             Ok(if written { Outcome::Written } else { Outcome::Refused })
         };
-        self.retry.run(attempt).await
+        self.retry.run(|attempt| self.with_md5(bytes, move |md5| send(attempt, md5))).await
     }
 
     async fn upload(&self, key: &str, content: ByteStream, condition: Condition) -> Result<Outcome> {
