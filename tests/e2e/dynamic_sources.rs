@@ -152,8 +152,8 @@ fn the_copy_is_dynamic_for_as_long_as_its_key_survives() {
 
 #[test]
 fn the_native_route_takes_a_frozen_table_into_an_unmounted_one() {
-    let pair = pair("");
-    pair.west.create("table", D, &format!("dynamic=%true; schema={SCHEMA}; pivot_keys=[[];[1u];[2u]]"));
+    let pair = pair("atomicity=none");
+    pair.west.create("table", D, &format!("dynamic=%true; schema={SCHEMA}; pivot_keys=[[];[1u];[2u]]; atomicity=none"));
     bring(&pair.east, D, TabletState::Frozen);
     pair.copy(D, D, "route=native").succeeds();
     assert_back(&pair, D, D, &[]);
@@ -244,4 +244,35 @@ fn a_masked_export_shows_no_pivot_key() {
         scratch.spec(&export).env("MASK_KEY", "key").succeeds();
         assert!(!std::fs::read_to_string(scratch.path(manifest)).unwrap().contains("kim@"));
     }
+}
+
+#[test]
+fn a_filtered_copy_shows_no_key_of_a_dropped_row() {
+    let pair = Pair::new();
+    mounted(&pair.east, D, KEYED, &format!("{READABLE}; pivot_keys=[[]; [kim]]"), "{k=a; v=1}; {k=kim}; {k=z; v=1}");
+    pair.copy(D, D, "transforms=[{plugin=filter; options={expression=\"v = 1\"}}]").succeeds();
+    assert_eq!(select(&pair.west, D), rows("{k=a; v=1}; {k=z; v=1}"));
+    assert!(!pair.west.get("//home/d/@pivot_keys").to_string().contains("kim"));
+}
+
+#[test]
+fn trimmed_rows_stay_out_of_a_copy() {
+    let pair = Pair::new();
+    mounted(&pair.east, D, "[{name=v; type=int64}]", "", "{v=1}; {v=2}; {v=3}");
+    let trim = ytferry_model::map! { "path" => D, "tablet_index" => 0_i64, "trimmed_row_count" => 2_i64 };
+    pair.east.wait(pair.east.client.call(ytferry_yt::Command::mutation("trim_rows", trim)));
+    pair.copy(D, D, FREEZE).succeeds();
+    assert_eq!(pair.west.read_table(D), rows("{v=3}"));
+}
+
+#[test]
+fn a_copy_that_cannot_be_mounted_leaves_the_old_table_serving() {
+    let pair = pair(READABLE);
+    mounted(&pair.west, D, KEYED, "", "{k=old; v=1}");
+    let gate = Gate::new(&pair.west.url(), "/mount_table", 0);
+    let running = pair.copy(D, D, "proxy_discovery=%false").arg(&format!("--set=proxy={}", gate.url)).start();
+    gate.wait_until_holding();
+    gate.refuse_held(r#"{"code": 1, "message": "No healthy tablet cells in bundle"}"#);
+    running.wait().exited(1).said("No healthy tablet cells");
+    assert_eq!(select(&pair.west, D), rows("{k=old; v=1}"));
 }

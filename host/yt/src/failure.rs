@@ -9,6 +9,7 @@ pub mod code {
     pub const UNAUTHENTICATED: i64 = 111;
     pub const NO_SUCH_OPERATION: i64 = 200;
     pub const TOO_MANY_OPERATIONS: i64 = 202;
+    pub const SCHEMA_VIOLATION: i64 = 307;
     pub const LOCK_CONFLICT: i64 = 402;
     pub const NO_SUCH_PATH: i64 = 500;
     pub const ALREADY_EXISTS: i64 = 501;
@@ -24,8 +25,8 @@ pub mod code {
 
 const TRANSIENT: [i64; 11] = [2, 3, 100, 105, 108, 116, 904, 1911, 2100, 6002, code::TOO_MANY_OPERATIONS];
 /// The balancer moves and reshards tablets by itself, so these are routine.
-const TRANSIENT_OF_TABLETS: [i64; 16] =
-    [102, 1700, 1701, 1702, 1703, 1704, 1707, 1712, 1713, 1721, 1725, 1735, 1736, 1744, 1745, 1746];
+const TRANSIENT_OF_TABLETS: [i64; 17] =
+    [102, 1700, 1701, 1702, 1703, 1704, 1707, 1712, 1713, 1721, 1725, 1735, 1736, 1740, 1744, 1745, 1746];
 const CHUNK_ERRORS: std::ops::Range<i64> = 700..800;
 const LASTING_CHUNK_ERRORS: [i64; 13] = [703, 704, 705, 706, 707, 708, 713, 717, 719, 721, 722, 724, 727];
 const MOST_MESSAGES: usize = 8;

@@ -47,6 +47,20 @@ fn back_pressure_slows_the_load_down_and_loses_nothing() {
 }
 
 #[test]
+fn a_proxy_that_has_the_old_schema_in_its_cache_is_waited_for() {
+    let world = World::new();
+    world.load_csv("dynamic", "id,v\n1,a\n", "key_columns=[id]").succeeds();
+    let gate = Gate::new(&world.cluster.url(), "/insert_rows", 0);
+    let keys = "key_columns=[id]; cleanup_policy=disabled; proxy_discovery=%false";
+    let running = world.load_csv("dynamic", "id,v,w\n1,b,c\n", keys).arg(&format!("--set=proxy={}", gate.url)).start();
+    gate.wait_until_holding();
+    gate.open();
+    gate.refuse_held(r#"{"code": 307, "message": "No column w in table schema"}"#);
+    running.wait().exited(0);
+    assert_eq!(world.served(), rows("{id=1;v=b;w=c}"));
+}
+
+#[test]
 fn settings_and_sharding_reach_the_table() {
     let world = World::new();
     for mode in MODES {

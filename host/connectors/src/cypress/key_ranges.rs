@@ -3,7 +3,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use ytferry_engine::{Cuts, Error, Result, block};
+use ytferry_engine::{Cuts, Result, block};
 use ytferry_model::batch::Format;
 use ytferry_model::ypath::{Limit, Range, RichPath};
 use ytferry_model::yson::{self, ItemSplitter, Node, from_node};
@@ -104,17 +104,23 @@ impl KeyRanges {
 
 /// One range for each tablet, so that they are scanned in parallel.
 async fn tablets(Snapshot { transaction, node }: &Snapshot) -> Result<Vec<Range>> {
-    let starts: Vec<_> = if node.schema.schema.is_sorted() {
-        let keys: Vec<Vec<Node>> = from_node(&transaction.get(&node.address().attribute("pivot_keys")).await?)?;
-        keys.into_iter().map(Limit::key).collect()
+    let list = |name| async move { transaction.get(&node.address().attribute(name)).await };
+    let (starts, ends): (Vec<_>, Vec<_>) = if node.schema.schema.is_sorted() {
+        let keys: Vec<Vec<Node>> = from_node(&list("pivot_keys").await?)?;
+        keys.into_iter()
+            .map(|key| Some(Limit::key(key.clone())).filter(|_| !key.is_empty()))
+            .map(|limit| (limit.clone(), limit))
+            .unzip()
     } else {
-        let count = transaction.get(&node.address().attribute("tablet_count")).await?.as_i64();
-        let count = count.ok_or_else(|| Error::failed(format!("{} shows no @tablet_count", node.path)))?;
-        (0..count).map(|index| Limit { tablet_index: Some(index), ..Limit::default() }).collect()
+        // A read shows trimmed rows for as long as their chunk holds others.
+        let limit = |tablet, row_index| Some(Limit { tablet_index: Some(tablet), row_index, ..Limit::default() });
+        let trimmed = |tablet: &Node| tablet.get("trimmed_row_count").and_then(Node::as_i64);
+        let tablets: Vec<Node> = from_node(&list("tablets").await?)?;
+        (0..).zip(&tablets).map(|(index, tablet)| (limit(index, trimmed(tablet)), limit(index, None))).unzip()
     };
     let range = |index: usize| Range {
-        lower_limit: starts.get(index).filter(|_| index > 0).cloned(),
-        upper_limit: starts.get(index + 1).cloned(),
+        lower_limit: starts.get(index).cloned().flatten(),
+        upper_limit: ends.get(index + 1).cloned().flatten(),
         exact: None,
     };
     Ok((0..starts.len().max(1)).map(range).collect())

@@ -147,6 +147,9 @@ impl DynamicTable {
 
     async fn apply(&self, migration: &Migration) -> Result<Self> {
         let (client, address) = (&self.client, &self.address);
+        if migration.is_empty() {
+            return self.mount().await.map(|()| self.clone());
+        }
         let unmounts =
             !migration.steps.is_empty() || WHILE_UNMOUNTED.iter().any(|key| migration.settings.contains_key(key));
         if unmounts {
@@ -162,6 +165,7 @@ impl DynamicTable {
         if !unmounts && !migration.settings.is_empty() {
             client.remount_table(address).await?;
         }
-        Self::open(client, address).await
+        let altered = (!migration.steps.is_empty()).then(std::time::Instant::now).or(self.altered);
+        Ok(Self { altered, ..Self::open(client, address).await? })
     }
 }

@@ -50,7 +50,7 @@ impl TabletSettings {
         self.0.clone().into()
     }
 
-    /// Pivot keys are cells of the original rows, which a transformed copy must not show.
+    /// Pivot keys are cells of the original rows, which a transformed copy must not show. It is cut by its own rows.
     #[must_use]
     pub fn for_copy(mut self, is_transformed: bool) -> Self {
         if is_transformed && self.0.contains_key("pivot_keys") {
@@ -85,10 +85,13 @@ impl TabletSettings {
             write_node(run, source, step.clone(), target).await?;
         }
         let publish = async {
-            DynamicTable::convert(client, &NodeInfo::require(client, &step.path).await?, &design)
-                .await?
-                .seal(&design)
-                .await?;
+            let table = DynamicTable::convert(client, &NodeInfo::require(client, &step.path).await?, &design).await?;
+            table.seal(&design).await?;
+            if destination.existing.is_some() {
+                // A table that cannot be mounted must not take the old one's place.
+                table.mount().await?;
+                client.bring_tablets_to(&table.address, TabletState::Unmounted).await?;
+            }
             workspace.confirm_lock().await?;
             DynamicTable::swap(&step.path, &destination).await
         };
@@ -100,6 +103,7 @@ impl TabletSettings {
     async fn design(mut self, target: &Target, destination: &Destination) -> Result<Design> {
         let count = self.0.remove("tablet_count").and_then(|count| count.as_u64());
         let keys = self.0.remove("pivot_keys").and_then(Node::into_list);
+        let keys = keys.filter(|keys| keys.len() > 1 || count.is_none_or(|count| count <= 1));
         let sharding = keys.map(Sharding::PivotKeys).or(count.map(Sharding::TabletCount));
         let mut attributes = target.attributes.clone();
         attributes.access.remove("owner");

@@ -1,10 +1,12 @@
-use ytferry_engine::{BlockStream, Error, Result, cleanup};
+use std::time::{Duration, Instant};
+
+use ytferry_engine::{BlockStream, Error, Fault, Result, cleanup};
 use ytferry_model::batch::Format;
 use ytferry_model::map;
 use ytferry_model::schema::Schema;
 use ytferry_model::ypath::Path;
 use ytferry_model::yson::{Map, Node, from_node};
-use ytferry_yt::{Atomicity, Client, Insert, Placement, Sharding, TabletState};
+use ytferry_yt::{Atomicity, Client, Insert, Placement, Sharding, TabletState, code};
 
 use crate::cypress::{Destination, NodeAttributes, NodeInfo, STORAGE_ATTRIBUTES};
 
@@ -13,6 +15,9 @@ const INHERITED: &[&str] = &["atomicity", "in_memory_mode", "tablet_cell_bundle"
 /// These are not taken over: a `ttl` that has left the spec must stop removing rows.
 const RETENTION: &[&str] =
     &["auto_compaction_period", "max_data_ttl", "max_data_versions", "min_data_ttl", "min_data_versions"];
+
+/// How long a proxy may go on checking rows against the schema that it has cached.
+const SCHEMA_CACHE_LIFE: Duration = Duration::from_secs(60);
 
 /// What a new table is to be.
 #[derive(Debug, Clone)]
@@ -71,11 +76,17 @@ pub struct DynamicTable {
     pub address: Path,
     pub schema: Schema,
     pub atomicity: Atomicity,
+    /// When this run changed the schema.
+    pub altered: Option<Instant>,
 }
 
 impl DynamicTable {
     pub async fn open(client: &Client, path: &Path) -> Result<Self> {
-        let node = NodeInfo::require(client, path).await?;
+        Self::of_sorted(client, NodeInfo::require(client, path).await?).await
+    }
+
+    pub async fn of_sorted(client: &Client, node: NodeInfo) -> Result<Self> {
+        let path = &node.path;
         if !node.is_dynamic() || !node.schema.schema.is_sorted() {
             return Err(Error::failed(format!("{path} is not a sorted dynamic table, so it cannot take rows by key"))
                 .with_hint("choose another path, or replace it with `cleanup_policy = drop`"));
@@ -85,7 +96,13 @@ impl DynamicTable {
 
     async fn of(client: &Client, node: NodeInfo) -> Result<Self> {
         let atomicity = from_node(&client.get(&node.address().attribute("atomicity")).await?)?;
-        Ok(Self { client: client.clone(), address: node.address(), schema: node.schema.schema, atomicity })
+        Ok(Self {
+            client: client.clone(),
+            address: node.address(),
+            schema: node.schema.schema,
+            atomicity,
+            altered: None,
+        })
     }
 
     /// It is empty and unmounted.
@@ -155,12 +172,23 @@ impl DynamicTable {
     /// Makes one attempt. With `update`, the columns that the rows lack keep their values.
     pub async fn upsert(&self, rows: BlockStream, update: bool) -> Result<()> {
         let how = Insert { atomicity: self.atomicity, update };
-        self.client.insert_rows(&self.address, &Format::table_yson().to_node(), rows, how).await
+        self.client
+            .insert_rows(&self.address, &Format::table_yson().to_node(), rows, how)
+            .await
+            .map_err(|error| self.excuse(error))
     }
 
     /// Makes one attempt.
     pub async fn delete(&self, keys: BlockStream) -> Result<()> {
-        self.client.delete_rows(&self.address, &Format::table_yson().to_node(), keys, self.atomicity).await
+        self.client
+            .delete_rows(&self.address, &Format::table_yson().to_node(), keys, self.atomicity)
+            .await
+            .map_err(|error| self.excuse(error))
+    }
+
+    fn excuse(&self, error: Error) -> Error {
+        let may_be_stale = self.altered.is_some_and(|altered| altered.elapsed() < SCHEMA_CACHE_LIFE);
+        if may_be_stale && error.has_code(code::SCHEMA_VIOLATION) { error.with_fault(Fault::Transient) } else { error }
     }
 }
 

@@ -182,8 +182,16 @@ pub(crate) fn start(
     let controller = controller.ok_or_else(|| Error::unsupported(format_args!("operations of type {kind:?}")))?;
     let (id, user, started) = (Guid::new(OPERATION_TYPE), actor.user.to_owned(), Timestamp::now());
     let transaction = master.start_transaction(actor, Role::System)?;
-    let context =
-        Context { cluster: cluster.clone(), user: user.clone(), token, spec: spec.clone(), id, transaction, started };
+    let context = Context {
+        cluster: cluster.clone(),
+        user: user.clone(),
+        token,
+        spec: spec.clone(),
+        id,
+        transaction,
+        has_user_transaction: actor.transaction.is_some(),
+        started,
+    };
     let thread = thread::Builder::new().name("cluster-operation".into()).spawn(move || context.run(controller));
     cluster.track(thread.inspect_err(|_| master.abort_transaction(transaction))?)?;
     let operation = Operation {
@@ -211,6 +219,7 @@ struct Context {
     spec: Map,
     id: Guid,
     transaction: Guid,
+    has_user_transaction: bool,
     started: Timestamp,
 }
 

@@ -25,7 +25,7 @@ pub(super) const KEYS: &[&str] = &[
     "output_table_path", "output_path", "network_name", "networks", "network_names", "copy_attributes",
     "attribute_keys", "force_copy_system_attributes", "schema_inference_mode", "concurrency", "block_buffer_size",
     "repair_erasure_chunks", "erasure_chunk_repair_delay", "use_remote_master_caches", "use_cluster_throttlers",
-    "delay_in_copy_chunk", "job_count", "max_job_count", "data_weight_per_job", "job_io",
+    "delay_in_copy_chunk", "job_count", "max_job_count", "data_weight_per_job", "job_io", "atomicity",
 ];
 const OUTPUT_ATTRIBUTES: &[&str] = &["append", "create", "schema", "sorted_by"];
 const SOURCE_TIMEOUT_MS: i64 = 600_000;
@@ -46,7 +46,8 @@ pub(super) fn run(context: &Context) -> Result<()> {
     ])?;
     let kind = attributes.required::<NodeType>("type").ok().filter(|kind| kind.has_chunks());
     let kind = kind.ok_or_else(|| error!("Only files and tables are allowed in remote copy"))?;
-    let mut upload = context.with_master(|master, actor| begin_output(master, actor, &output, kind, &attributes))?;
+    let mut upload =
+        context.with_master(|master, actor| begin_output(context, master, actor, &output, kind, &attributes))?;
     if kind == NodeType::File {
         check_file_paths(&input, &output)?;
         upload.data.md5 = attributes.optional("md5")?;
@@ -148,7 +149,14 @@ impl Drop for Source {
     }
 }
 
-fn begin_output(master: &mut Master, actor: Actor, output: &RichPath, kind: NodeType, input: &Map) -> Result<Upload> {
+fn begin_output(
+    context: &Context,
+    master: &mut Master,
+    actor: Actor,
+    output: &RichPath,
+    kind: NodeType,
+    input: &Map,
+) -> Result<Upload> {
     if output.attributes.flag("create")? {
         let flags = map! { "ignore_existing" => true, "ignore_type_mismatch" => true };
         create_node(master, actor, &flags, &output.path, kind, Map::new())?;
@@ -161,6 +169,14 @@ fn begin_output(master: &mut Master, actor: Actor, output: &RichPath, kind: Node
         (false, None) => {}
         (true, Some(tablets)) => {
             tablets.expect_state(&[TabletState::Unmounted], "copy into the table")?;
+            if context.has_user_transaction {
+                bail!("Operations with output to dynamic tables cannot be run under user transaction");
+            }
+            if tablets.attribute("atomicity", true)
+                != Some(context.spec.optional("atomicity")?.unwrap_or("full".into()))
+            {
+                bail!("Output table atomicity does not match spec atomicity");
+            }
             if !matches!(input.required::<String>("tablet_state")?.as_str(), "frozen" | "unmounted") {
                 bail!(
                     "Input table has tablet state {}, and must be frozen or unmounted",

@@ -124,15 +124,16 @@ impl View {
         }
     }
 
-    /// Passes the rows of an ordered table to `visit`, each with its tablet's index and its own.
+    /// Passes the rows of an ordered table to `visit`, each with its tablet's index and its own. Only a query, which
+    /// has no range, hides the trimmed rows of a chunk that is still there.
     pub fn scan_queues(
         &self,
         range: Option<Range<(i64, i64)>>,
         mut visit: impl FnMut((i64, i64), &[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let range = range.unwrap_or(EVERY_ROW);
+        let (is_query, range) = (range.is_none(), range.unwrap_or(EVERY_ROW));
         for (index, tablet) in (0..).zip(&self.tablets.list) {
-            let start = range.start.max((index, tablet.trimmed_rows.cast_signed()));
+            let start = range.start.max((index, if is_query { tablet.trimmed_rows.cast_signed() } else { 0 }));
             let mut end = tablet.dropped_rows.cast_signed();
             for chunk in self.chunks.iter().filter(|chunk| chunk.meta.stamp.tablet as i64 == index) {
                 let rows = end..end + chunk.meta.rows.cast_signed();

@@ -33,8 +33,8 @@ impl DynamicLoad {
         let Situation { loader, destination, rows, key, .. } = situation;
         layout::check_dynamic(rows, key)?;
         let table = match situation.kept() {
-            Some(_) => {
-                plan_kept(loader, destination, rows, key).await.map(|(table, steps)| Table::Kept(table, steps))?
+            Some(node) => {
+                plan_kept(loader, destination, node, rows, key).await.map(|(table, steps)| Table::Kept(table, steps))?
             }
             None => Table::New(design(loader, destination, rows, key).await?),
         };
@@ -167,11 +167,15 @@ fn migration(loader: &Loader, table: &Schema, rows: &Schema, key: &[String]) -> 
 async fn plan_kept(
     loader: &Loader,
     destination: &Destination,
+    node: &NodeInfo,
     rows: &Schema,
     key: &[String],
 ) -> Result<(DynamicTable, Migration)> {
-    let table = DynamicTable::open(&destination.client, &destination.path).await?;
-    if table.client.settled_tablet_state(&table.address).await? == TabletState::Frozen {
+    let (client, address) = (&destination.client, node.address());
+    let table = DynamicTable::of_sorted(client, node.clone());
+    let (table, state) = tokio::join!(table, client.settled_tablet_state(&address));
+    let table = table?;
+    if state? == TabletState::Frozen {
         return Err(Error::failed("the table is frozen, so it takes no rows").with_hint("unfreeze it first"));
     }
     let migration = migration(loader, &table.schema, rows, key)?;
@@ -186,8 +190,8 @@ pub async fn keep_or_create(
     key: &[String],
 ) -> Result<DynamicTable> {
     layout::check_dynamic(rows, key)?;
-    if destination.existing.is_some() {
-        let (table, migration) = plan_kept(loader, destination, rows, key).await?;
+    if let Some(node) = &destination.existing {
+        let (table, migration) = plan_kept(loader, destination, node, rows, key).await?;
         migration.describe().for_each(|step| tracing::info!("{}: {step}", destination.path));
         return destination.waiting_for_locks(|| table.migrate(&migration)).await;
     }

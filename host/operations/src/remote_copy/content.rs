@@ -92,6 +92,8 @@ impl Copier {
         match (inputs, &self.spec.output_table_path) {
             ([input], OutputPath { append: false, schema: None, .. }) => {
                 let tablets = TabletSettings::of(&input.source.snapshot).await?;
+                let tablets = tablets
+                    .map(|tablets| tablets.for_copy(input.plan.as_ref().is_some_and(|plan| !plan.steps().is_empty())));
                 Ok(self.job.tablets_for(tablets, &input.schema().schema, &entry.to))
             }
             _ => Ok(None),

@@ -49,6 +49,9 @@ async fn attempt(job: &Job, spec: &CopySpec, source: Option<&Client>, destinatio
         return job.plan_write(&output, PlannedWrite { content, append, staged: false, attributes }).await;
     }
 
+    if let Some(table) = output.existing.as_ref().filter(|existing| existing.is_dynamic()) {
+        return copy_into_dynamic(job, destination, table, operation_spec).await.context(input);
+    }
     let claim = match known.or(output.existing.as_ref()) {
         Some(node) => output.claim(&node.kind, Map::new()).await?,
         None => claim_free_path(&output).await?,
@@ -74,17 +77,28 @@ async fn attempt(job: &Job, spec: &CopySpec, source: Option<&Client>, destinatio
         State::record_append(&claim.transaction, &copy, identity).await?;
     }
     progress.timed("publish", claim.transaction.commit()).await?;
-    if copy.is_dynamic() {
-        destination.mount_table(&copy.address()).await?;
-    }
-    let added = |key| copy.number(key).saturating_sub(before(key));
-    progress.update(|report| {
+    count_copy(job, |key| copy.number(key).saturating_sub(before(key)));
+    Ok(())
+}
+
+/// A cluster refuses an operation that writes a dynamic table under a user's transaction, or with another atomicity.
+async fn copy_into_dynamic(job: &Job, destination: &Client, table: &NodeInfo, mut keys: Map) -> Result<()> {
+    let (address, progress) = (table.address(), &job.run.progress);
+    keys.get_or_insert("atomicity", destination.get(&address.attribute("atomicity")).await?);
+    progress.timed("transfer", scheduler::run(destination, "remote_copy", keys, progress, None)).await?;
+    destination.mount_table(&address).await?;
+    let copy = NodeInfo::require(destination, &address).await?;
+    count_copy(job, |key| copy.number(key));
+    Ok(())
+}
+
+fn count_copy(job: &Job, added: impl Fn(&'static str) -> u64) {
+    job.run.progress.update(|report| {
         report.copied_nodes += 1;
         report.rows += added("row_count");
         report.bytes += added("data_weight").max(added("uncompressed_data_size"));
         report.compressed_bytes += added("compressed_data_size");
     });
-    Ok(())
 }
 
 /// The operation creates the node, since only it knows whether that is a table or a file.

@@ -28,14 +28,25 @@ pub async fn choose(job: &Job, spec: &CopySpec, source: &SourceCluster, destinat
     obstacle = obstacle.or(source.unknown_to_destination.clone());
 
     let input = match &source.client {
-        Some(client) => match NodeInfo::require(client, &spec.inputs()[0].path).await {
-            Err(error)
-                if error.has_code(code::UNAUTHENTICATED) && client.options().token.is_none() && obstacle.is_none() =>
-            {
-                None
+        Some(client) => {
+            // Rows are sure to be streamed, so what that needs is asked meanwhile. The answers are kept.
+            let probes = async {
+                if obstacle.is_some() && forced != Some(Route::Native) {
+                    tokio::try_join!(client.zstd_support(), destination.zstd_support())?;
+                }
+                Ok(())
+            };
+            match tokio::try_join!(NodeInfo::require(client, &spec.inputs()[0].path), probes) {
+                Err(error)
+                    if error.has_code(code::UNAUTHENTICATED)
+                        && client.options().token.is_none()
+                        && obstacle.is_none() =>
+                {
+                    None
+                }
+                found => Some(found?.0),
             }
-            input => Some(input?),
-        },
+        }
         None => None,
     };
     if let (None, Some(input)) = (&obstacle, &input) {

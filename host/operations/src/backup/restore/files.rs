@@ -142,6 +142,7 @@ impl Visitor for Restorer {
         let fingerprint = sha256(format!("{} {} {}", manifest.fingerprint, plan.identity(), hashes.join(" ")));
 
         let destination = Destination::inspect(&self.client, &path).await?;
+        let tablets = tablets.map(|tablets| tablets.for_copy(!plan.steps().is_empty()));
         let tablets = job.tablets_for(tablets, &schema.schema, &path);
         let is_dynamic = destination.existing.as_ref().is_some_and(NodeInfo::is_dynamic);
         if tablets.is_none() || !is_dynamic {
@@ -163,7 +164,10 @@ impl Visitor for Restorer {
             (self.listing.files(table, &manifest)?, attributes::only_user(&NodeKind::Table, plain.clone()));
         let attributes = NodeAttributes { plain, remove_others: true, access: Map::new() };
         if job.dry_run {
-            let (content, staged) = (format!("{} ({} rows)", directory.url(), manifest.rows()), files.len() > 1);
+            let (content, staged) = (
+                format!("{} ({} rows)", directory.url(), manifest.rows()),
+                job.run.executor.is_some() || files.len() > 1,
+            );
             job.plan_write(&destination, PlannedWrite { content, append: false, staged, attributes: &attributes })
                 .await?;
             return Ok(Visited::UNCOUNTED);

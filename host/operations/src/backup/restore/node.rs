@@ -72,6 +72,8 @@ impl<'a> NodeRestore<'a> {
         let kind = NodeKind::from_type(manifest.kind.name());
         let tablets = archived.extension.as_ref().and_then(|extension| extension.tablets.as_ref());
         let tablets = tablets.map(yson::parse).transpose()?.and_then(Node::into_map).map(TabletSettings::new);
+        let is_transformed = matches!(&content, Content::Parts(Some(plan)) if !plan.steps().is_empty());
+        let tablets = tablets.map(|tablets| tablets.for_copy(is_transformed));
         Ok(Self { restorer, source: source.into(), kind, schema, attributes, fingerprint, content, tablets })
     }
 
