@@ -61,7 +61,7 @@ def test_odd_names_stay_text(shop):
 def test_tls_is_verified_and_the_password_is_never_shown(shop):
     shop.sql("CREATE TABLE t (id integer PRIMARY KEY)", "INSERT INTO t VALUES (1)")
     assert "TLS" in shop.load(source="tls = verify", code=1)
-    shop.load(source="tls = unverified")
+    assert PASSWORD not in shop.ytferry("run", shop.spec(source="tls = unverified"), "-vv")
     with shop.running("cleanup_policy = drop", f'ca_file = "{shop.server.ca_file}"'):
         shop.sql("INSERT INTO t VALUES (2)")
         shop.converges("t", "id")
@@ -70,7 +70,7 @@ def test_tls_is_verified_and_the_password_is_never_shown(shop):
             assert shop.sql(f"SELECT DISTINCT ssl FROM {ours}") == [(True,)]
     assert PASSWORD not in shop.log() + str(shop.client.get(f"{shop.directory}/@"))
     shop.workspace.env["DB_PASSWORD"] = "wrong-secret"
-    said = shop.load(code=1)
+    said = shop.ytferry("run", shop.spec(), "-vv", code=1)
     assert "ferry" in said and "wrong-secret" not in said
 
 

@@ -14,9 +14,9 @@ use ytferry_yt::Command;
 use crate::remote_copy::Pair;
 use crate::support::{Cluster, Invocation, Scratch};
 
-const TOKEN: &str = "token-of-the-destination";
+pub const TOKEN: &str = "token-of-the-destination";
 
-fn cluster_with_jobs() -> Cluster {
+pub fn cluster_with_jobs() -> Cluster {
     let options = Options { tokens: Tokens::default().with(TOKEN, "root"), allow_jobs: true, ..Options::default() };
     Cluster::with(options, Some(TOKEN))
 }
@@ -29,7 +29,7 @@ fn pair() -> Pair {
 
 /// A script for the executor's `binary` that runs `prelude` and then the real binary. Hashing and uploading an
 /// unoptimised build would take most of each test's time.
-fn write_stand_in(scratch: &Scratch, prelude: &str) {
+pub fn write_stand_in(scratch: &Scratch, prelude: &str) {
     let (binary, tmp) = (env!("CARGO_BIN_EXE_ytferry"), env!("CARGO_TARGET_TMPDIR"));
     let script = format!(
         "#!/bin/bash\nexport YTFERRY_CACHE_DIR='{tmp}/plugin-cache' AWS_ENDPOINT_URL=http://127.0.0.1:1\n\

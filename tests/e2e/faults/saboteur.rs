@@ -53,13 +53,13 @@ struct State {
 
 fn reads_data(request: &Message) -> bool {
     let line = request.first_line();
-    line.starts_with("GET") && ["/read_table", "/read_file", "data/part-"].iter().any(|name| line.contains(name))
+    line.starts_with("GET") && ["/read_table", "/read_file", "/part-"].iter().any(|name| line.contains(name))
 }
 
 fn writes_data(request: &Message) -> bool {
     let line = request.first_line();
     line.starts_with("PUT")
-        && ["/write_table", "/write_file", "/insert_rows", "data/part-"].iter().any(|name| line.contains(name))
+        && ["/write_table", "/write_file", "/insert_rows", "/part-"].iter().any(|name| line.contains(name))
 }
 
 fn publishes(request: &Message) -> bool {

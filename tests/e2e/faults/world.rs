@@ -9,6 +9,7 @@ use ytferry_yt::Command;
 
 use super::proxy::{Proxy, Service};
 use super::saboteur::Seeded;
+use crate::executor::{TOKEN, cluster_with_jobs, write_stand_in};
 use crate::support::{Cluster, Invocation, S3, Scratch, node};
 
 pub const SOURCE: &str = "//home/source";
@@ -31,19 +32,21 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let (east, west, saboteur) = (Cluster::new(), Cluster::new(), Arc::new(Seeded::new(seed)));
+        let (east, west, saboteur) = (Cluster::new(), cluster_with_jobs(), Arc::new(Seeded::new(seed)));
         west.set("//sys/clusters/east", &format!("{{proxy={:?}}}", east.url()));
         let before = |cluster: &Cluster| Proxy::new(Service::Cluster, &cluster.url(), saboteur.clone());
         let (to_east, to_west, store) = (before(&east), before(&west), S3::new());
         let to_store = Proxy::new(Service::Store, &store.url(), saboteur.clone());
-        Self { east, west, store, scratch: Scratch::new(), saboteur, to_east, to_west, to_store }
+        let scratch = Scratch::new();
+        write_stand_in(&scratch, "");
+        Self { east, west, store, scratch, saboteur, to_east, to_west, to_store }
     }
 
     /// A run with small ranges and short timeouts.
     pub fn run(&self, keys: &str) -> Invocation {
         let ranges = if keys.contains("range_size") { "" } else { "range_size=2500;" };
         let limits = format!("max_streams={MAX_STREAMS}; transaction_timeout=\"3s\"; idle_timeout=\"2s\"");
-        self.scratch.spec(&format!("{keys}; {ranges} {limits}")).env("MASK_KEY", "key")
+        self.scratch.spec(&format!("{keys}; {ranges} {limits}")).env("MASK_KEY", "key").env("YT_TOKEN", TOKEN)
     }
 
     /// As if every transaction had expired.

@@ -2,11 +2,13 @@
 
 mod backup;
 mod copy;
+mod files;
 mod load;
 mod shape;
 
 use self::backup::{Export, Restore};
 use self::copy::Copy;
+use self::files::{ExportFiles, RestoreFiles};
 use self::load::{Load, Target};
 use self::shape::Shape;
 use super::proxy::Fault;
@@ -67,5 +69,8 @@ pub fn all() -> Vec<Box<dyn Case>> {
         Box::new(Load(Target::Swapped("direct"))),
         Box::new(Load(Target::Swapped("via_static"))),
         Box::new(Load(Target::Live)),
+        Box::new(ExportFiles),
+        Box::new(RestoreFiles),
+        copy(Shape::Table, "executor={type=cluster; job_count=2; binary=\"stand-in\"}"),
     ]
 }
