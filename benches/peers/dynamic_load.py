@@ -51,6 +51,7 @@ def main() -> None:
     options = arguments(__doc__, megabytes=1000).parse_args()
     with scratch() as workspace, served_cluster(workspace, "west") as west:
         schema, client = write_events(workspace.path / "events.jsonl", options.megabytes * MB), west.client()
+        workspace.run("ytferry", "plugin", "list")  # Compiles the built-in plugins.
         comparison = Comparison(workspace, options, options.megabytes, "MB", [west.pid])
         results: set[str] = set()
 

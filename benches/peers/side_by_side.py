@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import http.client
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -65,14 +66,18 @@ def create_events(cluster: Cluster, path: str) -> None:
 
 
 def load_events(cluster: Cluster, path: str, size: int) -> None:
-    """Fill a new table with `size` bytes of generated rows, which the cluster cuts into frames as a proxy does."""
+    """Fill a new table with `size` bytes of generated rows."""
     create_events(cluster, path)
-    with (
-        cluster.workspace.start(["events", str(size)], stdout=subprocess.PIPE) as generator,
-        _table_request(cluster, "PUT", "write_table", path, generator.stdout),
-    ):
+    with cluster.workspace.start(["events", str(size)], stdout=subprocess.PIPE) as generator:
+        write_table(cluster, path, generator.stdout)
         if generator.wait() != 0:
             raise RuntimeError("the generator failed")
+
+
+def write_table(cluster: Cluster, path: str, rows: Any) -> None:
+    """`rows` is a file of binary YSON, which the cluster cuts into frames as a proxy does."""
+    with _table_request(cluster, "PUT", "write_table", path, rows):
+        pass
 
 
 def table_digest(cluster: Cluster, path: str) -> str:
@@ -105,14 +110,17 @@ def peak_bytes(pid: int) -> int:
     return own + sum(peak_bytes(int(child)) for child in children)
 
 
-def measure(workspace: Workspace, command: Command, env: Mapping[str, str] | None, servers: Sequence[int]) -> Cost:
-    """Run a command that must succeed. Its cost includes all the processes that it starts and waits for."""
+def measure(
+    workspace: Workspace, command: Command, env: Mapping[str, str] | None, servers: Sequence[int], code: int = 0
+) -> Cost:
+    """Run a command that must exit with `code`. Its cost includes all the processes that it starts and waits for."""
     log, peak, ended = workspace.path / "measured.log", 0, threading.Event()
 
     def watch(pid: int) -> None:
         nonlocal peak
-        while not ended.wait(0.02):
-            peak = max(peak, peak_bytes(pid))
+        pause = 0.001
+        while not ended.wait(pause):
+            peak, pause = max(peak, peak_bytes(pid)), min(0.02, pause * 1.3)
 
     server_start, start = _cpu_seconds(servers), time.perf_counter()
     with log.open("wb") as output, workspace.start(command, env, stdout=output, stderr=output) as process:
@@ -122,9 +130,27 @@ def measure(workspace: Workspace, command: Command, env: Mapping[str, str] | Non
         seconds = time.perf_counter() - start
         ended.set()
         watcher.join()
-    if status != 0:
+    if os.waitstatus_to_exitcode(status) != code:
         raise RuntimeError(f"{command} failed:\n{log.read_text(errors='replace')}")
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, _cpu_seconds(servers) - server_start)
+
+
+def _median(
+    workspace: Workspace,
+    command: Command,
+    env: Mapping[str, str] | None,
+    servers: Sequence[int],
+    runs: int,
+    prepare: Callable[[], object],
+    check: Callable[[], bool],
+) -> Cost:
+    costs = []
+    for _ in range(runs):
+        prepare()
+        costs.append(measure(workspace, command, env, servers))
+        if not check():
+            raise RuntimeError(f"{command} gave a wrong result")
+    return sorted(costs, key=lambda cost: cost.seconds)[runs // 2]
 
 
 class Comparison:
@@ -153,14 +179,9 @@ class Comparison:
         """Measure a contender. `prepare` comes before each run and `check` after it, both untimed."""
         if self.options.only not in name:
             return
-        costs = []
-        for _ in range(runs or self.options.runs):
-            prepare()
-            costs.append(measure(self.workspace, command, env, self.servers))
-            print(f"{name}: {costs[-1].seconds:.2f} s", file=sys.stderr)
-            if not check():
-                raise RuntimeError(f"{name} gave a wrong result")
-        self.costs[name] = sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
+        runs = runs or self.options.runs
+        self.costs[name] = _median(self.workspace, command, env, self.servers, runs, prepare, check)
+        print(f"{name}: {self.costs[name].seconds:.2f} s", file=sys.stderr)
 
     def print(self, title: str) -> None:
         """Print a Markdown table. The last two columns are each contender's cost as a multiple of the first's."""
@@ -174,3 +195,53 @@ class Comparison:
                 f"| {cost.seconds / first.seconds:.1f}x | {cost.cpu_seconds / first.cpu_seconds:.1f}x |",
                 flush=True,
             )
+
+
+class Pairs:
+    """Many small contests of ytferry with one peer. It prints a line for each, and at the end a table of them all."""
+
+    def __init__(self, workspace: Workspace, options: argparse.Namespace, servers: Sequence[int]) -> None:
+        self.workspace = workspace
+        self.options = options
+        self.servers = servers
+        self.speedups: dict[tuple[str, str], float] = {}
+        costs = "Seconds | CPU s | Peak MB | Servers' CPU s | Peer's seconds | CPU s | Peak MB | Speedup | Of bare"
+        print(f"| | | {costs} |\n|---|---|" + "--:|" * 9, flush=True)
+
+    def run(
+        self,
+        task: str,
+        case: str,
+        ours: Command,
+        peer: Command,
+        prepare: Callable[[], object],
+        check: Callable[[], bool],
+        bare: Command | None = None,
+    ) -> None:
+        """`--only` is an expression for the task. `prepare` and `check` are as in a `Comparison`."""
+        if not re.search(self.options.only, task):
+            return
+
+        def median(command: Command) -> Cost:
+            return _median(self.workspace, command, None, self.servers, self.options.runs, prepare, check)
+
+        self.record(task, case, median(ours), median(peer), median(bare) if bare else None)
+
+    def record(self, task: str, case: str, ours: Cost, peer: Cost, bare: Cost | None = None) -> None:
+        self.speedups[task, case] = peer.seconds / ours.seconds
+        print(
+            f"| {task} | {case} | {ours.seconds:.3f} | {ours.cpu_seconds:.2f} | {ours.peak_bytes / MB:,.0f} "
+            f"| {ours.server_cpu_seconds:.2f} | {peer.seconds:.2f} | {peer.cpu_seconds:.2f} "
+            f"| {peer.peak_bytes / MB:,.0f} | {self.speedups[task, case]:.1f}x "
+            f"| {f'{bare.seconds / ours.seconds:.0%}' if bare else ''} |",
+            flush=True,
+        )
+
+    def print_speedups(self) -> None:
+        tasks, cases = (list(dict.fromkeys(key[side] for key in self.speedups)) for side in (0, 1))
+        cell = {key: f"{speedup:.1f}" for key, speedup in self.speedups.items()}
+        if len(tasks) > len(cases) * 2:
+            tasks, cases, cell = cases, tasks, {key[::-1]: text for key, text in cell.items()}
+        print(f"\n| The peer's time over ours | {' | '.join(tasks)} |\n|---|" + "--:|" * len(tasks))
+        for case in cases:
+            print(f"| {case} | {' | '.join(cell.get((task, case), '') for task in tasks)} |")

@@ -15,6 +15,7 @@ def main() -> None:
         load_events(east, TABLE, options.megabytes * MB)
         unmasked = table_digest(east, TABLE)
         results: set[str] = set()
+        workspace.run("ytferry", "plugin", "list")  # Compiles the built-in plugins.
         comparison = Comparison(workspace, options, options.megabytes, "MB", [east.pid, west.pid])
 
         def agrees_with_all_runs() -> bool:

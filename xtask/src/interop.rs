@@ -9,8 +9,11 @@ use crate::process::{command, run, target_directory};
 use crate::python::Python;
 
 const BINARY: &str = "YTFERRY_BINARY";
-const COMPARISONS: [&str; 9] =
-    ["relay", "transcode", "archive", "archive_tree", "convert", "dynamic_load", "postgres", "jobs", "planning"];
+#[rustfmt::skip]
+const COMPARISONS: [&str; 13] = [
+    "relay", "transcode", "archive", "archive_tree", "convert", "dynamic_load", "postgres", "jobs", "planning",
+    "matrix", "plugins", "commands", "scale",
+];
 
 #[derive(clap::Args)]
 pub struct Tests {
