@@ -102,6 +102,12 @@ pub trait Source: Send + Sync {
         Part::default()
     }
 
+    /// The small files that a range bundles, as a source with a range for each. A pipeline reads those instead of it,
+    /// each with a decoder of its own.
+    fn members(&self, _index: u64) -> Option<Arc<dyn Source>> {
+        None
+    }
+
     /// Makes one attempt. Every call for a range gives the same rows, and calls may run at the same time.
     async fn read(&self, index: u64) -> Result<Payload>;
 

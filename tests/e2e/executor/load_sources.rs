@@ -110,3 +110,10 @@ fn a_local_file_is_refused_at_planning() {
     }
     assert_eq!((world.cluster.list("//home"), operations(&world.cluster)), (vec![], vec![]));
 }
+
+#[test]
+fn jobs_read_bundles_of_small_files() {
+    let world = World::new();
+    (0..130).for_each(|n| world.s3.put(&format!("in/3-{n:03}.csv"), format!("id,v\n{n},small\n")));
+    assert_eq!(world.matches_a_local_load("static", FILES, &[executor(2, "")]).len(), 730);
+}

@@ -1,4 +1,4 @@
-use super::{KEYED, TABLE, World};
+use super::{KEYED, MODES, TABLE, World, last_of_each};
 use crate::support::{Cluster, S3, node, rows};
 
 #[test]
@@ -58,4 +58,27 @@ fn a_dynamic_source_gives_its_unflushed_rows() {
     world.dynamic_table(&format!("schema={KEYED}; enable_dynamic_store_read=%true"), "{id=1;v=a}");
     world.spec("dynamic", "source={type=yt; paths=[\"//home/t\"]}; output_table_path=\"//home/u\"").succeeds();
     assert_eq!(world.select("*", "//home/u"), rows("{id=1;v=a}"));
+}
+
+#[test]
+fn many_small_files_share_ranges_and_keep_their_order_names_and_headers() {
+    let world = World::new();
+    for n in 0..200 {
+        let csv = if n % 2 == 0 { format!("id,v\n{},v{n}\n", n % 50) } else { format!("v;id\nv{n};{}", n % 50) };
+        world.scratch.write(&format!("in/{n:03}.csv"), csv);
+    }
+    for mode in MODES {
+        let load = world.load("dynamic", "in/*.csv", &format!("{mode}; key_columns=[id]; cleanup_policy=drop"));
+        let report = load.succeeds().report;
+        assert_eq!((&report["rows"], &report["ranges"]), (&200.into(), &50.into()));
+        assert_eq!(world.served(), last_of_each(200, 50));
+    }
+
+    world.scratch.write("in/102.csv", "id,v\n7,a\n,b\n");
+    let keys = "key_columns=[id]; cleanup_policy=drop";
+    world.load("dynamic", "in/*.csv", keys).fails(1, "102.csv: the destination, row 2");
+    world.load("dynamic", "in/*.csv", &format!("{keys}; on_error={{reject_to=\"//home/bad\"}}")).succeeds();
+    let rejected = &world.cluster.read_table("//home/bad")[0];
+    assert!(rejected.get("source").unwrap().to_string().contains("102.csv"));
+    assert_eq!(rejected.get("row_index").unwrap().as_u64(), Some(1));
 }

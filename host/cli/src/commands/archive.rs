@@ -1,7 +1,7 @@
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use crate::console::print;
 use bytesize::ByteSize;
 use ytferry_archive::Folder;
 use ytferry_engine::{Error, Result, Retry};
@@ -162,11 +162,4 @@ fn list(Inventory { nodes, runs, unfinished_bytes }: &Inventory) -> Result<()> {
         return Err(Error::failed(format!("{unreadable} of {} nodes cannot be read", nodes.len())));
     }
     Ok(())
-}
-
-fn print(lines: impl IntoIterator<Item = String>) -> Result<()> {
-    match lines.into_iter().try_for_each(|line| writeln!(io::stdout(), "{line}")) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

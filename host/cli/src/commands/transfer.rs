@@ -1,7 +1,5 @@
 //! The commands that look at a transfer from outside, or remove it.
 
-use std::io::Write;
-
 use ytferry_engine::{Error, Result};
 use ytferry_operations::transfer::{self, Transfer};
 use ytferry_operations::{Job, Operation, Spec};
@@ -44,7 +42,7 @@ impl Status {
             let status = transfer.status(&job).await?;
             let text =
                 if self.json { serde_json::to_string(&status).map_err(Error::failed)? } else { describe(status) };
-            writeln!(std::io::stdout(), "{text}")?;
+            crate::console::print([text])?;
         }
         Ok(())
     }

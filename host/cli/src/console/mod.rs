@@ -71,6 +71,14 @@ pub fn show_error(error: &Error) {
     tracing::error!("{error}{}", error.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default());
 }
 
+/// Writes to stdout. A closed pipe is a normal end.
+pub fn print(lines: impl IntoIterator<Item = String>) -> ytferry_engine::Result<()> {
+    match lines.into_iter().try_for_each(|line| writeln!(io::stdout(), "{line}")) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 struct AboveBars;
 
 impl Write for AboveBars {

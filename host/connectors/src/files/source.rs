@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use ytferry_engine::pipeline::Coding;
 use ytferry_engine::remote::{Kit, Recipe};
-use ytferry_engine::{Block, Context, Count, Extent, Payload, Result, Retry, Source, Unit};
+use ytferry_engine::{Block, Context, Count, Error, Extent, Payload, Result, Retry, Source, Unit};
 use ytferry_model::batch::{Head, Input, Part, Split};
 use ytferry_model::yson::Node;
 
@@ -25,6 +25,10 @@ const STREAM_BYTES: u64 = 64 << 20;
 const STREAM_MEMORY: u64 = 4 << 20;
 const RANDOM_ACCESS_MEMORY: u64 = 32 << 20;
 const FILES_CUT_AT_ONCE: usize = 8;
+/// A range costs a destination several requests, so small files are bundled once there are more ranges than this.
+const ENOUGH_RANGES: usize = 64;
+/// A job's recipe lists them all.
+const MOST_BUNDLED_FILES: usize = 250;
 
 /// How files are read.
 #[derive(Clone)]
@@ -79,7 +83,8 @@ impl Reading {
     }
 }
 
-/// One range.
+/// A file, or a stretch of one.
+#[derive(Clone)]
 struct Piece {
     file: Arc<InputFile>,
     is_first: bool,
@@ -95,7 +100,8 @@ pub struct FileSource {
     random_access: bool,
     text: Text,
     retry: Retry,
-    pieces: Vec<Piece>,
+    /// A range is one piece, or a bundle of whole files.
+    ranges: Vec<Vec<Piece>>,
 }
 
 /// A [`FileSource`] of one range.
@@ -103,6 +109,12 @@ pub struct FileSource {
 struct Packed {
     random_access: bool,
     encoding: Option<String>,
+    name: String,
+    pieces: Vec<PackedPiece>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PackedPiece {
     file: PackedFile,
     is_first: bool,
     skipped: u64,
@@ -113,15 +125,17 @@ impl FileSource {
     pub const RECIPE: &str = "piece of a file";
 
     pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
-        let Packed { random_access, encoding, file, is_first, skipped, split } = recipe.fields()?;
-        let text = encoding.map_or(Ok(Text::Binary), |name| Text::named(&name))?;
-        let split = split.map(|(start, end, context)| Split {
-            start,
-            end,
-            context: context.as_bytes().unwrap_or_default().into(),
-        });
-        let piece = Piece { file: file.unpack(kit, retry).await?.into(), is_first, skipped, split };
-        Ok(Self { name: piece.file.name().to_owned(), random_access, text, retry: retry.clone(), pieces: vec![piece] })
+        let Packed { random_access, encoding, name, pieces: packed } = recipe.fields()?;
+        let (text, mut pieces) = (encoding.map_or(Ok(Text::Binary), |name| Text::named(&name))?, Vec::new());
+        for PackedPiece { file, is_first, skipped, split } in packed {
+            let split = split.map(|(start, end, context)| Split {
+                start,
+                end,
+                context: context.as_bytes().unwrap_or_default().into(),
+            });
+            pieces.push(Piece { file: file.unpack(kit, retry).await?.into(), is_first, skipped, split });
+        }
+        Ok(Self { name, random_access, text, retry: retry.clone(), ranges: vec![pieces] })
     }
 
     pub async fn new(name: String, files: Vec<InputFile>, reading: Reading, range_bytes: u64) -> Result<Self> {
@@ -129,13 +143,40 @@ impl FileSource {
             let (reading, name) = (reading.clone(), file.name().to_owned());
             async move { reading.cut(file, range_bytes).await.context(name) }
         };
-        let pieces = stream::iter(files).map(cut).buffered(FILES_CUT_AT_ONCE).try_concat().await?;
+        let pieces: Vec<_> = stream::iter(files).map(cut).buffered(FILES_CUT_AT_ONCE).try_concat().await?;
         let Reading { random_access, text, retry, .. } = reading;
-        Ok(Self { name, random_access, text, retry, pieces })
+        Ok(Self { name, random_access, text, retry, ranges: pieces.into_iter().map(|piece| vec![piece]).collect() })
     }
 
-    fn piece(&self, index: u64) -> &Piece {
-        &self.pieces[index as usize]
+    /// Joins neighbouring files into ranges of up to `range_bytes`, if they are many. Only a pipeline can read those.
+    #[must_use]
+    pub fn bundled(mut self, range_bytes: u64) -> Self {
+        let most_files = self.ranges.len().div_ceil(ENOUGH_RANGES).min(MOST_BUNDLED_FILES);
+        let mut room = 0;
+        for piece in std::mem::take(&mut self.ranges).into_iter().flatten() {
+            let bytes = if piece.split.is_some() { u64::MAX } else { self.estimate(&piece) };
+            match self.ranges.last_mut() {
+                Some(bundle) if bundle.len() < most_files && bytes < room => {
+                    bundle.push(piece);
+                    room -= bytes;
+                }
+                _ => {
+                    self.ranges.push(vec![piece]);
+                    room = range_bytes.saturating_sub(bytes);
+                }
+            }
+        }
+        self
+    }
+
+    fn estimate(&self, Piece { file, split, .. }: &Piece) -> u64 {
+        let saved = split.as_ref().map_or(file.size(), |split| split.end - split.start);
+        let expansion = if self.random_access || file.looks_compressed() { EXPANSION } else { 1 };
+        if file.is_stream() { STREAM_BYTES } else { saved * expansion }
+    }
+
+    fn pieces(&self, index: u64) -> &[Piece] {
+        &self.ranges[index as usize]
     }
 }
 
@@ -146,16 +187,17 @@ impl Source for FileSource {
     }
 
     fn range_name(&self, index: u64) -> String {
-        match self.piece(index) {
-            Piece { file, is_first: false, skipped, split: Some(split) } => {
+        match self.pieces(index) {
+            [Piece { file, is_first: false, skipped, split: Some(split) }] => {
                 format!("{} from byte {}", file.name(), split.start + skipped)
             }
-            Piece { file, .. } => file.name().to_owned(),
+            [Piece { file, .. }] => file.name().to_owned(),
+            _ => self.name(),
         }
     }
 
     fn starts_input(&self, index: u64) -> bool {
-        self.piece(index).is_first
+        self.pieces(index)[0].is_first
     }
 
     fn unit(&self) -> Unit {
@@ -163,14 +205,11 @@ impl Source for FileSource {
     }
 
     fn range_count(&self) -> u64 {
-        self.pieces.len() as u64
+        self.ranges.len() as u64
     }
 
     fn extent(&self, index: u64) -> Extent {
-        let Piece { file, split, .. } = self.piece(index);
-        let saved = split.as_ref().map_or(file.size(), |split| split.end - split.start);
-        let expansion = if self.random_access || file.looks_compressed() { EXPANSION } else { 1 };
-        Extent { span: None, bytes: if file.is_stream() { STREAM_BYTES } else { saved * expansion } }
+        Extent { span: None, bytes: self.pieces(index).iter().map(|piece| self.estimate(piece)).sum() }
     }
 
     fn stream_memory(&self) -> u64 {
@@ -178,7 +217,7 @@ impl Source for FileSource {
     }
 
     fn part(&self, index: u64) -> Part {
-        let Piece { file, split, .. } = self.piece(index);
+        let Piece { file, split, .. } = &self.pieces(index)[0];
         let input = if self.random_access {
             Arc::new(Offsets::new((**file).clone(), 0, self.retry.clone()))
         } else {
@@ -187,21 +226,26 @@ impl Source for FileSource {
         Part { input, split: split.clone() }
     }
 
+    fn members(&self, index: u64) -> Option<Arc<dyn Source>> {
+        let bundle = Some(self.pieces(index)).filter(|pieces| pieces.len() > 1)?;
+        let ranges = bundle.iter().map(|piece| vec![piece.clone()]).collect();
+        Some(Arc::new(Self { name: self.name(), retry: self.retry.clone(), ranges, ..*self }))
+    }
+
     async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
-        let Piece { file, is_first, skipped, split } = self.piece(index);
-        let packed = Packed {
-            random_access: self.random_access,
-            encoding: (self.text != Text::Binary).then(|| self.text.name().to_owned()),
-            file: file.pack(kit).await?,
-            is_first: *is_first,
-            skipped: *skipped,
-            split: split.clone().map(|split| (split.start, split.end, Node::bytes(split.context))),
-        };
-        Recipe::new(Self::RECIPE, 0, &packed)
+        let mut pieces = Vec::new();
+        for Piece { file, is_first, skipped, split } in self.pieces(index).iter().cloned() {
+            let split = split.map(|split| (split.start, split.end, Node::bytes(split.context)));
+            pieces.push(PackedPiece { file: file.pack(kit).await?, is_first, skipped, split });
+        }
+        let encoding = (self.text != Text::Binary).then(|| self.text.name().to_owned());
+        Recipe::new(Self::RECIPE, 0, &Packed { random_access: self.random_access, encoding, name: self.name(), pieces })
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {
-        let Piece { file, skipped, split, .. } = self.piece(index);
+        let [Piece { file, skipped, split, .. }] = self.pieces(index) else {
+            return Err(Error::failed("a bundle of files can be read only through its members"));
+        };
         let content = match split {
             // The decoder starts once this stream has ended.
             _ if self.random_access && file.sha256.is_some() => {

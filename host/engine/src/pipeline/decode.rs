@@ -1,24 +1,23 @@
 //! The first thread of a range: decompresses, decodes, transforms and sets bad rows aside.
 
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
-use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault};
+use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault, Part};
 use ytferry_model::yson::Node;
 
 use super::encode::Message;
 use super::rejects::{Content, REJECTED_ROWS, Rejects, record};
-use super::source::{Table, Tally};
+use super::source::{Input, Inputs, Table, Tally};
 use super::{BadRow, Chain, Failure, Outlet, Rows, Step, Venue};
-use crate::throttle::Debt;
-use crate::{Block, Error, Payload, Result, Unit};
+use crate::throttle::{Debt, Throttle};
+use crate::{Block, Error, Payload, Result, Unit, lock};
 
 /// How much is gathered for one push to the decoder.
-const PUSH_BYTES: usize = BATCH_BYTES / 2;
+pub const PUSH_BYTES: usize = BATCH_BYTES / 2;
 /// How long rows that trickle in wait for more.
 const LINGER: Duration = Duration::from_millis(200);
 /// About how much of the bad rows is held before they are logged.
@@ -37,6 +36,8 @@ pub(super) struct Reading<'a> {
     debt: Debt,
     /// Rows decoded so far, bad ones included.
     rows: u64,
+    /// The member of a bundle that is being read, and the rows before it.
+    member: Option<(String, u64)>,
     /// How many there should be, if the source says so in advance.
     expected: Option<u64>,
     filtered: u64,
@@ -65,6 +66,7 @@ impl<'a> Reading<'a> {
             only_counts: false,
             debt: Debt::default(),
             rows: 0,
+            member: None,
             expected: None,
             filtered: 0,
             rejected: 0,
@@ -78,7 +80,7 @@ impl<'a> Reading<'a> {
     pub fn run(
         table: &Table,
         range: u64,
-        input: Payload,
+        input: Inputs,
         debt: Debt,
         output: &Sender<Message>,
         abandoned: &CancellationToken,
@@ -97,12 +99,21 @@ impl<'a> Reading<'a> {
 
     /// Ranges of a file are read at once, so a bad row's number in the file is found out only when it is needed.
     fn explain(&self, failure: Failure) -> Error {
+        if let Some((name, before)) = &self.member {
+            return failure.into_error(|number| Some(format!("row {}", number - before + 1))).context(name);
+        }
         let has_bare_number =
             matches!(&failure, Failure::Plugin { number: Some(_), fault, .. } if fault.place.is_none());
         match has_bare_number.then(|| self.rows_before()).flatten() {
             Some(before) => failure.into_error(|number| Some(format!("the file's row {}", before + number + 1))),
             None => self.table.explain(self.range, failure),
         }
+    }
+
+    /// For an error that [`explain`](Self::explain) will see too, and give the member's name.
+    fn explain_row(&self, bad: BadRow) -> Error {
+        let before = self.member.as_ref().map_or(0, |(_, before)| *before);
+        Failure::from(bad).into_error(|number| Some(self.table.name_row(self.range, number - before)))
     }
 
     /// How many rows the earlier ranges of this range's file hold, if there are such ranges and they are not too long.
@@ -116,7 +127,7 @@ impl<'a> Reading<'a> {
         }
         let count = |range| {
             let mut reading = Reading { only_counts: true, ..Reading::new(self.table, range, None, self.abandoned) };
-            reading.read(self.wait(source.read(range)).ok()?.ok()?).ok().map(|()| reading.rows)
+            reading.read(self.open(range).ok()?).ok().map(|()| reading.rows)
         };
         earlier.map(count).sum()
     }
@@ -131,16 +142,15 @@ impl<'a> Reading<'a> {
     fn confirm_undeclared_columns(&self) -> Result<()> {
         let steps = &self.table.pipeline.steps;
         let unseen = || steps.iter().find_map(|step| Some((step, step.unseen_column()?)));
-        let mut next = self.table.search.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = lock(&self.table.search);
         while unseen().is_some() || self.output.is_none() && steps.iter().any(Step::lacks_columns) {
             if *next == self.table.source.range_count() {
                 let Some((step, column)) = unseen() else { break };
                 return Err(Error::spec(format!("{}: no row has the column `{column}`", step.culprit.name)));
             }
             if *next != self.range {
-                let input = self.wait(self.table.source.read(*next))??;
-                let searched = Reading::new(self.table, *next, None, self.abandoned).read(input);
-                searched.map_err(|failure| self.table.explain(*next, failure))?;
+                let mut search = Reading::new(self.table, *next, None, self.abandoned);
+                search.read(self.open(*next)?).map_err(|failure| search.explain(failure))?;
             }
             *next += 1;
         }
@@ -155,41 +165,63 @@ impl<'a> Reading<'a> {
         self.output.map_or(Ok(()), |output| output.blocking_send(message).map_err(|_| closed()))
     }
 
-    fn read(&mut self, Payload { mut blocks, count }: Payload) -> Result<(), Failure> {
+    fn open(&self, range: u64) -> Result<Inputs> {
+        self.wait(self.table.open(range, Throttle::default()))?
+    }
+
+    fn read(&mut self, mut inputs: Inputs) -> Result<(), Failure> {
+        let mut chain = Chain::new(&self.table.pipeline.steps);
+        while let Some(Input { member, part, payload }) = self.wait(inputs.next())?.transpose()? {
+            self.member = member.map(|name| (name, self.rows));
+            self.decode(part, payload, &mut chain)?;
+            self.member = None;
+        }
+        Ok(self.log_rejects()?)
+    }
+
+    fn decode(
+        &mut self,
+        mut part: Part,
+        Payload { mut blocks, count }: Payload,
+        chain: &mut Chain,
+    ) -> Result<(), Failure> {
         let Table { pipeline, source, .. } = self.table;
-        let mut part = source.part(self.range);
         part.input = self.debt.watch(part.input);
         let decoder = pipeline.input.codec.decoder(&pipeline.input.format, &pipeline.input_schema, part);
         let mut decoder = decoder.map_err(|fault| self.blame_decoder(fault))?;
         self.expected = count.get().filter(|_| source.unit() == Unit::Rows);
-        let mut chain = Chain::new(&pipeline.steps);
         let mut pending = Vec::new();
         loop {
             let block = self.wait(async { tokio::time::timeout(LINGER, blocks.next()).await })?;
             match block {
                 Ok(Some(block)) => match block? {
+                    // A buffer that nothing else holds is passed on without a copy.
+                    Block::Plain(bytes) if pending.is_empty() && bytes.is_unique() && bytes.len() <= BATCH_BYTES => {
+                        pending = bytes.into();
+                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, chain)?;
+                    }
                     Block::Plain(bytes) => bytes.chunks(PUSH_BYTES).try_for_each(|piece| {
                         pending.extend_from_slice(piece);
-                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, &mut chain)
+                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, chain)
                     })?,
                     Block::Zstd(frames) => frames.iter().try_for_each(|frame| {
                         pending.reserve(PUSH_BYTES.saturating_sub(pending.len()));
                         self.table.timed("decompress", || frame.decode_into(&mut pending))?;
-                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, &mut chain)
+                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, chain)
                     })?,
                 },
                 Ok(None) => break,
-                Err(_quiet) => self.push(1, &mut pending, &mut *decoder, &mut chain)?,
+                Err(_quiet) => self.push(1, &mut pending, &mut *decoder, chain)?,
             }
         }
-        self.push(1, &mut pending, &mut *decoder, &mut chain)?;
+        self.push(1, &mut pending, &mut *decoder, chain)?;
         decoder.finish().map_err(|fault| self.blame_decoder(fault))?;
-        self.drain(&mut *decoder, &mut chain)?;
+        self.drain(&mut *decoder, chain)?;
         if source.unit() == Unit::Rows && count.settled()? != self.rows {
             let (read, expected) = (self.rows, count.settled()?);
             return Err(Error::failed(format!("{read} rows were read, but the source has {expected}")).into());
         }
-        Ok(self.log_rejects()?)
+        Ok(())
     }
 
     /// Hands the pending bytes to the decoder, if there are at least `least` of them.
@@ -245,22 +277,13 @@ impl<'a> Reading<'a> {
             return Ok(());
         }
         let (mut numbers, mut raws) = (Vec::with_capacity(batch.rows), Vec::new());
-        let mut rejects = rejects.into_iter().peekable();
-        for row in 0..=batch.rows {
-            while let Some(reject) = rejects.next_if(|reject| reject.fault.row.unwrap_or_default() as usize == row) {
-                self.bad_row(BadRow {
-                    culprit: pipeline.input.culprit.clone(),
-                    fault: reject.fault,
-                    number: self.rows,
-                })?;
-                raws.push(reject.raw);
-                self.rows += 1;
-            }
-            numbers.push(self.rows);
+        for reject in rejects {
+            self.number_rows(reject.fault.row.unwrap_or_default() as usize, &mut numbers);
+            self.bad_row(BadRow { culprit: pipeline.input.culprit.clone(), fault: reject.fault, number: self.rows })?;
+            raws.push(reject.raw);
             self.rows += 1;
         }
-        numbers.pop();
-        self.rows -= 1;
+        self.number_rows(batch.rows, &mut numbers);
 
         let original = pipeline.rejects.as_ref().map(|rejects| (rejects, batch.clone(), numbers.clone()));
         let started = Instant::now();
@@ -282,8 +305,15 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
+    /// Numbers the rows of a batch up to `end`.
+    fn number_rows(&mut self, end: usize, numbers: &mut Vec<u64>) {
+        let first = self.rows;
+        self.rows += end.saturating_sub(numbers.len()) as u64;
+        numbers.extend(first..self.rows);
+    }
+
     fn tally<T>(&self, access: impl FnOnce(&mut Tally) -> T) -> T {
-        access(self.table.tallies.lock().unwrap_or_else(PoisonError::into_inner).entry(self.range).or_default())
+        access(lock(&self.table.tallies).entry(self.range).or_default())
     }
 
     fn reject(&mut self, allowance: &Rejects, bad: BadRow, content: Content<'_>) -> Result<()> {
@@ -291,18 +321,19 @@ impl<'a> Reading<'a> {
         let Tally { counted, logged, .. } = self.tally(|tally| *tally);
         if self.rejected > counted {
             if !allowance.admit() {
-                return Err(allowance.overflow(self.table.explain(self.range, bad.into())));
+                return Err(allowance.overflow(self.explain_row(bad)));
             }
             self.tally(|tally| tally.counted = self.rejected);
             self.table.progress.count(REJECTED_ROWS, 1);
         }
         if self.rejected > logged {
-            let record = record(
-                &self.table.source.range_name(self.range),
-                self.table.row_index(self.range, bad.number),
-                &bad,
-                content,
-            )?;
+            let record = match &self.member {
+                Some((name, before)) => record(name, Some(bad.number - before), &bad, content),
+                None => {
+                    let name = self.table.source.range_name(self.range);
+                    record(&name, self.table.row_index(self.range, bad.number), &bad, content)
+                }
+            }?;
             self.record_bytes += record.to_bytes(ytferry_model::yson::Format::Binary).len();
             self.records.push(record);
         }
@@ -337,7 +368,7 @@ impl Outlet for Reading<'_> {
         // Narrowing down crashes is slow, so it does not go on to the end of a batch that is already lost.
         let seen_before = self.tally(|tally| tally.counted.saturating_sub(self.rejected)) as usize;
         if !allowance.has_room_for((self.bad_rows.len() + 1).saturating_sub(seen_before)) {
-            return Err(allowance.overflow(self.table.explain(self.range, bad.into())).into());
+            return Err(allowance.overflow(self.explain_row(bad)).into());
         }
         // A search leaves bad rows to the range's own reading.
         self.bad_rows.extend(self.output.map(|_| bad));

@@ -10,6 +10,8 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use ytferry_model::batch::Part;
 use ytferry_model::schema::Schema;
 
 use super::decode::Reading;
@@ -17,7 +19,7 @@ use super::encode::{self, Message};
 use super::{Failure, Pipeline, Rows, Step, TRANSCODED_RECIPE, Venue};
 use crate::remote::{Kit, Recipe, out_of_reach};
 use crate::throttle::{Debt, Throttle};
-use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit};
+use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit, lock};
 
 /// The batches between the stages and inside the plugins, with their compression contexts.
 const STREAM_MEMORY: u64 = 24 << 20;
@@ -33,6 +35,19 @@ pub(super) struct Tally {
     pub filtered: u64,
 }
 
+/// How many files of a bundle are opened before their turn.
+const MEMBERS_AHEAD: usize = 4;
+
+/// What one decoder is given.
+pub(super) struct Input {
+    /// The name of a bundle's member.
+    pub member: Option<String>,
+    pub part: Part,
+    pub payload: Payload,
+}
+
+pub(super) type Inputs = BoxStream<'static, Result<Input>>;
+
 /// What the readings of all ranges share.
 pub(super) struct Table {
     pub pipeline: Pipeline,
@@ -45,6 +60,26 @@ pub(super) struct Table {
 }
 
 impl Table {
+    pub async fn open(&self, range: u64, throttle: Throttle) -> Result<Inputs> {
+        let open = move |source: Arc<dyn Source>, index, member: Option<String>| {
+            let throttle = throttle.clone();
+            async move {
+                let payload = source.read(index).await.map_err(|error| member.iter().fold(error, Error::context))?;
+                let payload = Payload { blocks: throttle.apply(payload.blocks), ..payload };
+                Ok::<_, Error>(Input { member, part: source.part(index), payload })
+            }
+        };
+        let Some(members) = self.source.members(range) else {
+            return Ok(stream::iter([Ok(open(self.source.clone(), range, None).await?)]).boxed());
+        };
+        let opening = (0..members.range_count()).map(move |index| {
+            let task =
+                AbortOnDropHandle::new(tokio::spawn(open(members.clone(), index, Some(members.range_name(index)))));
+            async { task.await? }
+        });
+        Ok(stream::iter(opening).buffered(MEMBERS_AHEAD).boxed())
+    }
+
     /// A row's index in the whole source, if that is known.
     pub fn row_index(&self, range: u64, number: u64) -> Option<u64> {
         match (self.source.unit(), self.source.extent(range).span) {
@@ -54,7 +89,7 @@ impl Table {
     }
 
     /// A table's rows are named as in a path, from #0, and a file's as people count them.
-    fn name_row(&self, range: u64, number: u64) -> String {
+    pub fn name_row(&self, range: u64, number: u64) -> String {
         match (self.source.unit(), self.row_index(range, number)) {
             (Unit::Rows, Some(index)) => format!("row #{index}"),
             (Unit::Bytes, Some(index)) => format!("row {}", index + 1),
@@ -146,8 +181,7 @@ async fn start_decoding(
     table: &Arc<Table>,
     range: u64,
 ) -> Result<(mpsc::Receiver<Message>, impl Future<Output = Result<()>> + use<>)> {
-    let (table, input) = (table.clone(), table.source.read(range).await?);
-    let input = Payload { blocks: Throttle::of_input().apply(input.blocks), ..input };
+    let (table, input) = (table.clone(), table.open(range, Throttle::of_input()).await?);
     let (sender, batches) = mpsc::channel(1);
     let abandoned = CancellationToken::new();
     let abandon_on_drop = abandoned.clone().drop_guard();
@@ -192,7 +226,7 @@ impl Batches {
 
     /// The range's next reading has other rows, so it is not taken for a retry.
     pub fn forget(&self, range: u64) {
-        self.0.0.tallies.lock().unwrap_or_else(std::sync::PoisonError::into_inner).remove(&range);
+        lock(&self.0.0.tallies).remove(&range);
     }
 
     /// As messages name the source row with this number in [`Rows::numbers`].

@@ -1,13 +1,13 @@
 //! Turns batches into one stream of a format.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::task::spawn_blocking;
 use ytferry_archive::store::ByteStream;
 use ytferry_engine::pipeline::{Batches, Coding, Rows};
-use ytferry_engine::{Error, Result};
+use ytferry_engine::{Error, Result, lock};
 use ytferry_model::batch::{Batch, Encoder};
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::Node;
@@ -59,7 +59,7 @@ struct Pool {
 
 impl Pool {
     fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Encoder>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 
     /// One of several is made to write its header at once.

@@ -57,8 +57,8 @@ impl Input {
     async fn files(files: &Files, schema: Option<Schema>, range_bytes: u64) -> Result<Self> {
         let is_inferred = schema.is_none() && !files.format.description().random_access;
         let schema = async { if let Some(schema) = schema { Ok(schema) } else { files.schema(None).await } };
-        let (schema, source) = tokio::try_join!(schema, files.source(Some(range_bytes)))?;
-        Ok(Self { source, format: files.format.clone(), schema, is_inferred })
+        let (schema, source) = tokio::try_join!(schema, files.source(range_bytes))?;
+        Ok(Self { source: Arc::new(source), format: files.format.clone(), schema, is_inferred })
     }
 
     pub fn name(&self) -> String {
@@ -77,7 +77,7 @@ impl Input {
 
     async fn plan(&self, job: &Job, keys: &TransformKeys, output: &LoadedFormat) -> Result<Batches> {
         let progress = &job.run.progress;
-        let around = Surroundings { directory: &job.directory, cluster: None, source_cluster: None, progress };
+        let around = Surroundings::without_clusters(&job.directory, progress);
         let (transforms, full) = (Transforms::load(keys, around).await?, &self.name());
         let relative = full.rsplit('/').next().unwrap_or(full);
         if !keys.is_empty() && !transforms.matches(relative, full) {

@@ -4,7 +4,6 @@ mod format;
 mod inference;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 pub use format::FileFormat;
 pub(crate) use inference::loose_name;
@@ -12,7 +11,7 @@ use serde::Deserialize;
 use ytferry_archive::store::S3Options;
 pub use ytferry_connectors::files::{Compression, InputFile, Output, STANDARD_STREAM};
 use ytferry_connectors::files::{FileSource, Reading, find};
-use ytferry_engine::{Context, Cuts, Error, Result, Source};
+use ytferry_engine::{Context, Error, Result};
 use ytferry_model::batch::Format;
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::{self, Node};
@@ -137,11 +136,8 @@ impl Files {
     }
 
     /// The ranges are in the order of the rows, and the same for the same files and `range_bytes`.
-    pub async fn source(&self, range_bytes: Option<u64>) -> Result<Arc<dyn Source>> {
-        let total = self.inputs.iter().map(InputFile::size).sum();
-        let range_bytes = range_bytes.unwrap_or(Cuts::default_range_bytes(total));
-        let source = FileSource::new(self.name().into(), self.inputs.clone(), self.reading.clone(), range_bytes);
-        Ok(Arc::new(source.await?))
+    pub async fn source(&self, range_bytes: u64) -> Result<FileSource> {
+        FileSource::new(self.name().into(), self.inputs.clone(), self.reading.clone(), range_bytes).await
     }
 
     /// Equal for two runs only if they read the same bytes. A stream has none.

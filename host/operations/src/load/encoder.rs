@@ -1,8 +1,8 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::task::spawn_blocking;
 use ytferry_engine::pipeline::WIRE_ZSTD_LEVEL;
-use ytferry_engine::{Block, Frame, Result};
+use ytferry_engine::{Block, Frame, Result, lock};
 use ytferry_model::batch::{Batch, Encoder};
 use ytferry_model::schema::Schema;
 
@@ -33,7 +33,7 @@ impl RowEncoder {
     pub async fn encode(&self, batch: Batch) -> Result<Block> {
         let Self { format, encoder, compresses } = self.clone();
         let encode = move || {
-            let bytes = encoder.lock().unwrap_or_else(PoisonError::into_inner).encode_owned(batch);
+            let bytes = lock(&encoder).encode_owned(batch);
             let bytes = bytes.map_err(|fault| format.error(fault))?;
             if !compresses {
                 return Ok(Block::Plain(bytes.into()));

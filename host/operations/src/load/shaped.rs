@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use ytferry_engine::pipeline::{Batches, Rows};
 use ytferry_engine::remote::{Kit, Recipe};
-use ytferry_engine::{Block, Count, Error, Extent, Payload, Progress, Result, Run, Source, Unit, lock};
+use ytferry_engine::{Count, Error, Extent, Payload, Progress, Result, Run, Source, Unit, lock};
 use ytferry_model::batch::{Batch, Cell, Column, Values};
 use ytferry_model::schema::{self, Primitive, Schema, Type};
 
@@ -23,6 +23,8 @@ pub const POSITION_COLUMN: &str = "__ytferry_position";
 pub const LABEL_COLUMN: &str = "__ytferry_table";
 /// A position is a range's number, followed by this many bits for the row's number in the range.
 const ROW_BITS: u32 = 40;
+/// Compression is the dearest stage, and a file that cannot be cut is a single range.
+const COMPRESSED_AT_ONCE: usize = 3;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shape {
@@ -149,17 +151,14 @@ impl Source for Shaped {
     async fn read(&self, range: u64) -> Result<Payload> {
         let encoder = RowEncoder::new(&self.format, &self.shape.applied_to(self.batches.schema().clone())).await?;
         let (input, count) = (self.batches.read(range).await?, Count::default());
-        let reading = Reading {
-            source: self.clone(),
-            range,
-            input,
-            encoder,
-            count: count.clone(),
-            rows: 0,
-            stubs: 0,
-            held: None,
+        let reading =
+            Reading { source: self.clone(), range, input, count: count.clone(), rows: 0, stubs: 0, held: None };
+        let encode = move |batch| {
+            let encoder = encoder.clone();
+            async move { encoder.encode(batch).await }
         };
-        Ok(Payload { blocks: stream::try_unfold(reading, Reading::next).boxed(), count })
+        let blocks = stream::try_unfold(reading, Reading::next).map_ok(encode).try_buffered(COMPRESSED_AT_ONCE);
+        Ok(Payload { blocks: blocks.boxed(), count })
     }
 }
 
@@ -167,7 +166,6 @@ struct Reading {
     source: Shaped,
     range: u64,
     input: BoxStream<'static, Result<Rows>>,
-    encoder: RowEncoder,
     count: Count,
     rows: u64,
     stubs: u64,
@@ -176,7 +174,7 @@ struct Reading {
 }
 
 impl Reading {
-    async fn next(mut self) -> Result<Option<(Block, Self)>> {
+    async fn next(mut self) -> Result<Option<(Batch, Self)>> {
         while self.count.get().is_none() {
             let next = self.input.try_next().await?.map(|rows| rows.batch);
             let is_end = next.is_none();
@@ -185,7 +183,7 @@ impl Reading {
                 self.finish();
             }
             if let Some(batch) = output {
-                return Ok(Some((self.encoder.encode(batch).await?, self)));
+                return Ok(Some((batch, self)));
             }
         }
         Ok(None)

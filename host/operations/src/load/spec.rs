@@ -199,7 +199,12 @@ impl LoadSpec {
                 settings.extend(dynamic.settings()?);
                 MAX_DYNAMIC_VALUE_BYTES
             }
-            Kind::Static(keys) if !keys.sort_by.0.is_empty() && (keys.sorted || !common.key_columns.all.is_empty()) => {
+            Kind::Static(keys)
+                if !keys.sort_by.0.is_empty()
+                    && (keys.sorted
+                        || !common.key_columns.all.is_empty()
+                        || !common.key_columns.by_table.is_empty()) =>
+            {
                 return Err(Error::spec("`sort_by` cannot go with a primary key, which sorts the table too"));
             }
             Kind::Static(_) => MAX_ROW_BYTES as u64,

@@ -61,8 +61,10 @@ impl Push {
 
     async fn write_to_cypress(&self, cluster: &Client, path: &ypath::Path, bytes: Vec<u8>) -> Result<()> {
         if !self.force && cluster.exists(path).await? {
-            let stored = block::collect(cluster.read_file(path, None, None).await?.blocks).await?;
-            return if stored == bytes { Ok(()) } else { Err(taken()) };
+            let size = cluster.get(&path.attribute("uncompressed_data_size")).await?.as_u64();
+            let is_same = size == Some(bytes.len() as u64)
+                && block::collect(cluster.read_file(path, None, None).await?.blocks).await? == bytes;
+            return if is_same { Ok(()) } else { Err(taken()) };
         }
         let attempt = |_| async {
             let transaction = cluster.start_transaction("plugin push").await?;

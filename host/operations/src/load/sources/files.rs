@@ -1,6 +1,7 @@
 //! Local files, S3 objects and standard input.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use ytferry_connectors::cypress::NodeInfo;
@@ -80,7 +81,7 @@ impl FilesSource {
             (_, Some(old)) => as_rows(old),
         };
         let range_bytes = loader.range_bytes(files.inputs.iter().map(InputFile::size).sum());
-        let source = files.source(Some(range_bytes)).await?;
+        let source = Arc::new(files.source(range_bytes).await?.bundled(range_bytes));
         Ok(Some(LoadTable {
             key: if schema.unique_keys || loader.spec.dynamic().is_some() { key_names(&schema) } else { Vec::new() },
             identity: files.identity().map(|files| Node::list([files, range_bytes.into()])),
