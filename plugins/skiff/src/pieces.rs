@@ -199,8 +199,10 @@ fn merge_bytes(mut out: &mut [u8], mut source: &[u8], mut length: usize) {
         (length, source.first_chunk::<BLOCK>().copied(), out.first_chunk_mut::<BLOCK>())
     {
         if length <= BLOCK {
-            let (mask, old) = (&MASKS.as_flattened()[BLOCK - length..][..BLOCK], *to);
-            *to = std::array::from_fn(|at| old[at] | from[at] & mask[at]);
+            let mask = MASKS.as_flattened()[BLOCK - length..][..BLOCK].as_chunks().0;
+            for (at, (word, mask)) in from.as_chunks().0.iter().zip(mask).enumerate() {
+                merge_word(to, 8 * at, u64::from_le_bytes(*word) & u64::from_le_bytes(*mask));
+            }
             return;
         }
         *to = from;
