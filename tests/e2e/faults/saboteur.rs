@@ -28,7 +28,7 @@ pub struct Mischief {
     pub event_follows_request: bool,
     /// The event lets requests pass until one that could publish something.
     pub event_awaits_publication: bool,
-    /// Runs now and then, while a request waits.
+    /// Runs now and then while a request waits, and after each write of a manifest.
     pub observer: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -170,7 +170,9 @@ impl Saboteur for Seeded {
         let mut state = self.0.lock().unwrap();
         state.tally.data_writes += u64::from(writes_data(request) && reply.is_success());
         state.store_has_answered |= service == Service::Store;
+        let observer = state.mischief.observer.clone().filter(|_| publishes(request) && service == Service::Store);
         drop(state);
+        observer.iter().for_each(|observe| observe());
         self.run_due_event(request, true);
     }
 

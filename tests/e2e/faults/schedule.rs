@@ -1,5 +1,6 @@
 //! One seed's ordeal, and the promises that are checked after it by comparing the data itself.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -228,13 +229,25 @@ impl Schedule {
 
     fn meet_successor(mut self, mut mischief: Mischief) {
         let (case, world, (sender, succeeded)) = (self.case.clone(), self.world.clone(), mpsc::channel());
-        (mischief.event_awaits_publication, mischief.observer) = (self.rng.bool(), None);
+        // Only what readers see after the successor's run counts.
+        let (has_succeeded, observe) = (Arc::new(AtomicBool::new(false)), mischief.observer.take().unwrap());
+        let is_watching = has_succeeded.clone();
+        mischief.observer = Some(Arc::new(move || {
+            if is_watching.load(SeqCst) {
+                observe();
+            }
+        }));
+        // The most telling moment is when the request that publishes is already on its way.
+        if self.rng.u32(..4) > 0 {
+            (mischief.event_awaits_publication, mischief.event_follows_request) = (true, false);
+        }
         let outcome = self.run_with_event(mischief, move |process| {
             send_signal("STOP", process);
             world.abort_transactions();
             let source = case.write_source(&world, 2);
             let (before, successor) = (case.destination(&world), world.run(&case.spec(&world)).run());
             let after = case.destination(&world);
+            has_succeeded.store(true, SeqCst);
             send_signal("CONT", process);
             sender.send((source, before, successor, after)).unwrap();
         });
@@ -247,7 +260,10 @@ impl Schedule {
         let newest = [&before, &self.new].map(|state| self.case.expected(state, &source));
         assert_same(&after, &[&newest[0], &newest[1]], "the successor's run");
         let woken = if self.case.notices_a_successor() { &after } else { &self.new };
-        assert_same(&self.case.destination(&self.world), &[&after, woken], &outcome.stderr);
+        let seen = std::mem::take(&mut *self.seen.lock().unwrap());
+        for state in seen.iter().chain([&self.case.destination(&self.world)]) {
+            assert_same(state, &[&after, woken], &outcome.stderr);
+        }
     }
 
     fn fail_and_recover(self, mischief: Mischief) {

@@ -28,12 +28,14 @@ impl Case for Export {
 
     /// Read as the format's description says, with none of the product's archive code.
     fn destination(&self, world: &World) -> Contents {
-        let read = |key: String| {
+        let objects = world.store.objects();
+        let read = |key: &String| {
             let name = key.strip_prefix(NODE_KEY)?.strip_suffix("/@manifest.json")?.to_owned();
-            let manifest: serde_json::Value = serde_json::from_slice(&world.store.get(&key)).unwrap();
+            let manifest: serde_json::Value = serde_json::from_slice(&objects[key]).unwrap();
             let parts = manifest["parts"].as_array().into_iter().flatten();
-            let stored = parts.map(|part| world.store.get(part["object"]["key"].as_str().unwrap()));
-            let bytes: Vec<u8> = stored.flat_map(|frames| zstd::decode_all(&frames[..]).unwrap()).collect();
+            let stored: Option<Vec<_>> = parts.map(|part| objects.get(part["object"]["key"].as_str()?)).collect();
+            let Some(stored) = stored else { return Some((name, "a part is missing".into())) };
+            let bytes: Vec<u8> = stored.iter().flat_map(|frames| zstd::decode_all(&frames[..]).unwrap()).collect();
             match manifest["kind"].as_str().unwrap() {
                 "table" => Some((name, yson::parse_list_fragment(bytes).unwrap().into())),
                 "document" => Some((name, yson::parse(bytes).unwrap())),
@@ -41,7 +43,7 @@ impl Case for Export {
                 _ => None,
             }
         };
-        world.store.keys("@manifest.json").into_iter().filter_map(read).collect()
+        objects.keys().filter_map(read).collect()
     }
 
     fn notices_a_successor(&self) -> bool {
