@@ -24,6 +24,11 @@ pub fn track<F: Future>(task: F) -> impl Future<Output = F::Output> {
     PENDING.track_future(task)
 }
 
+/// As [`track`], for a thread.
+pub fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
+    PENDING.spawn_blocking(work)
+}
+
 /// Runs `opening` to its end even if the caller is dropped, in which case the guard that it gives is dropped too.
 ///
 /// Otherwise an interrupt between a request and its reply would leave open something whose id nobody knows.

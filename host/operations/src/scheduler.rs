@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ytferry_engine::{Error, Fault, Progress, Result, cleanup};
 use ytferry_model::yson::{Map, Node};
-use ytferry_yt::{Client, error_from_report};
+use ytferry_yt::{Client, Command, error_from_report};
 
 /// ytferry adds this to RemoteCopy's spec, so it is not the user's mistake when an older cluster does not know it.
 pub const COPY_CODECS_OPTION: &str = "force_copy_system_attributes";
@@ -64,6 +64,10 @@ pub async fn run(client: &Client, kind: &str, spec: Map, progress: &Progress, by
     match operation.get("state").and_then(Node::as_str) {
         Some("completed") => Ok(()),
         state => {
+            // An operation ends with its transaction, and then the work can start again.
+            if client.transaction_id().is_some() {
+                client.call(Command::mutation("ping_transaction", Map::new())).await?;
+            }
             let error = failure(client, &id, &operation).await;
             Err(explain(error, pool.as_deref())
                 .context(format!("the {kind} operation {id} {}", state.unwrap_or_default())))

@@ -15,6 +15,7 @@ pub mod code {
     pub const ALREADY_EXISTS: i64 = 501;
     pub const ACCESS_DENIED: i64 = 901;
     pub const QUOTA_EXCEEDED: i64 = 902;
+    pub const PREREQUISITE_FAILED: i64 = 1002;
     /// Back-pressure: the tablets cannot flush as fast as they are written.
     pub const WRITES_DISABLED: i64 = 1703;
     pub const INVALID_TABLET_STATE: i64 = 1706;

@@ -1,15 +1,16 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ytferry_engine::{Result, cleanup};
+use ytferry_engine::{Error, Fault, Result, cleanup};
 use ytferry_model::map;
+use ytferry_model::yson::Node;
 
 use crate::{Client, Command, code};
 
 /// A [`Client`] inside a transaction that is pinged for as long as this lives.
 ///
 /// Dropping it aborts the transaction in the background, which [`cleanup::finish`] waits for. Once the transaction
-/// has expired, its commands fail with [`Fault::Restart`](ytferry_engine::Fault::Restart).
+/// has expired, its commands fail with [`Fault::Restart`].
 #[derive(Debug)]
 pub struct Transaction {
     client: Client,
@@ -19,18 +20,29 @@ pub struct Transaction {
 impl Client {
     /// Starts a transaction, nested in this client's if it has one. Others see `title` when they meet its locks.
     pub async fn start_transaction(&self, title: &str) -> Result<Transaction> {
+        self.start_dependent_transaction(title, None).await
+    }
+
+    /// The cluster aborts it when the transaction `prerequisite` ends, even if this process is gone by then.
+    pub async fn start_dependent_transaction(&self, title: &str, prerequisite: Option<&str>) -> Result<Transaction> {
         let attributes = map! { "title" => format!("ytferry: {title}") };
         let timeout = i64::try_from(self.options().transaction_timeout.as_millis()).unwrap_or(i64::MAX);
-        let command = Command::mutation("start_transaction", map! { "timeout" => timeout, "attributes" => attributes });
+        let mut parameters = map! { "timeout" => timeout, "attributes" => attributes };
+        parameters.extend(prerequisite.map(|id| ("prerequisite_transaction_ids", Node::list([id]))));
+        let command = Command::mutation("start_transaction", parameters);
         let parent = self.clone();
         cleanup::open_guarded(async move {
-            let id = parent.call_for_id("transaction_id", command).await?;
+            let id = parent.call_for_id("transaction_id", command).await.map_err(lost_prerequisite)?;
             let transaction = Transaction { client: parent.inside_transaction(&id), ended: false.into() };
             parent.cluster.pinger.keep(&id, parent.options())?;
             Ok(transaction)
         })
         .await
     }
+}
+
+fn lost_prerequisite(error: Error) -> Error {
+    if error.has_code(code::PREREQUISITE_FAILED) { error.with_fault(Fault::Restart) } else { error }
 }
 
 impl Transaction {

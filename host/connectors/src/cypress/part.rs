@@ -19,6 +19,8 @@ pub struct StagedPart {
     pub(super) kind: NodeKind,
     /// In which a table's rows arrive.
     pub(super) format: Node,
+    /// The launcher's transaction. A job is killed without notice, and its own has to end with that one.
+    pub(super) launcher: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,21 +30,22 @@ struct Packed {
     attributes: Map,
     kind: String,
     format: Node,
+    launcher: Option<String>,
 }
 
 impl StagedPart {
     pub const RECIPE: &str = "staged part";
 
     pub(super) fn recipe(self, index: u64, kit: &Kit) -> Result<Recipe> {
-        let Self { client, path, attributes, kind, format } = self;
+        let Self { client, path, attributes, kind, format, launcher } = self;
         let (client, kind) = (client.pack(kit)?, kind.type_name().to_owned());
-        Recipe::new(Self::RECIPE, index, &Packed { client, path, attributes, kind, format })
+        Recipe::new(Self::RECIPE, index, &Packed { client, path, attributes, kind, format, launcher })
     }
 
     pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
-        let Packed { client, path, attributes, kind, format } = recipe.fields()?;
+        let Packed { client, path, attributes, kind, format, launcher } = recipe.fields()?;
         let kind = NodeKind::from_type(&kind);
-        Ok(Self { client: client.unpack(kit, retry).await?, path, attributes, kind, format })
+        Ok(Self { client: client.unpack(kit, retry).await?, path, attributes, kind, format, launcher })
     }
 }
 
@@ -53,8 +56,8 @@ impl RangeWriter for StagedPart {
     }
 
     async fn write(&self, _index: u64, payload: Payload) -> Result<()> {
-        let Self { client, path, attributes, kind, format } = self;
-        let transaction = client.start_transaction("stage a range").await?;
+        let Self { client, path, attributes, kind, format, launcher } = self;
+        let transaction = client.start_dependent_transaction("stage a range", launcher.as_deref()).await?;
         let stored = async {
             match transaction.create(kind.type_name(), path, attributes.clone(), Placement::NEW).await {
                 Ok(_) => upload(&transaction, &RichPath::from(path), kind, format, payload.blocks).await?,

@@ -14,7 +14,7 @@ use ytferry_model::yson::Node;
 use ytferry_yt::{Client, code};
 
 use super::staging::Staging;
-use super::{Claim, Destination, NodeInfo, NodeKind, STATE_ATTRIBUTE, State, TableSchema, Target};
+use super::{Claim, Destination, NodeInfo, NodeKind, STATE_ATTRIBUTE, StagedPart, State, TableSchema, Target};
 
 /// The buffers of one request.
 pub(super) const STREAM_MEMORY: u64 = 8 << 20;
@@ -195,7 +195,8 @@ impl Sink for NodeSink {
     }
 
     async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
-        self.staging.as_ref().ok_or_else(|| out_of_reach(&self.destination.path))?.part(index).recipe(index, kit)
+        let part = self.staging.as_ref().ok_or_else(|| out_of_reach(&self.destination.path))?.part(index);
+        StagedPart { launcher: Some(self.claim.transaction.id().to_owned()), ..part }.recipe(index, kit)
     }
 
     async fn seal(&self, window: Range<u64>) -> Result<()> {

@@ -69,7 +69,7 @@ impl Staging {
     pub fn part(&self, index: u64) -> StagedPart {
         let (path, attributes) = (self.window(index).child(format!("{index:012}")), self.part_attributes.clone());
         let (kind, format) = (self.target.kind.clone(), self.target.format.clone());
-        StagedPart { client: self.client.clone(), path, attributes, kind, format }
+        StagedPart { client: self.client.clone(), path, attributes, kind, format, launcher: None }
     }
 
     /// Joins a window's ranges into one node, unless the window is the only one.

@@ -26,7 +26,11 @@ pub(super) fn start(master: &mut Master, call: &Call) -> Result<Node> {
         deadline: call.parameters.node("deadline").map(parse_instant).transpose()?,
         attributes: call.parameters.section("attributes")?,
     };
-    Ok(map! { "transaction_id" => master.start_transaction(call.actor(master)?, role)? }.into())
+    let id = master.start_transaction(call.actor(master)?, role)?;
+    for prerequisite in call.parameters.optional::<Vec<Guid>>("prerequisite_transaction_ids")?.unwrap_or_default() {
+        master.add_dependent(prerequisite, id);
+    }
+    Ok(map! { "transaction_id" => id }.into())
 }
 
 fn start_tablet_transaction(master: &mut Master, call: &Call, timeout: Duration) -> Result<Node> {

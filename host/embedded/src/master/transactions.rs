@@ -29,6 +29,8 @@ pub(super) struct Transaction {
     pub locks: Vec<Guid>,
     pub role: Role,
     children: HashSet<Guid>,
+    /// Those that named it as a prerequisite when they started.
+    dependents: Vec<Guid>,
     owner: String,
     started: Timestamp,
     expires: Option<Instant>,
@@ -80,6 +82,7 @@ impl Master {
             locks: Vec::new(),
             role,
             children: HashSet::new(),
+            dependents: Vec::new(),
             owner: actor.user.to_owned(),
             started: Timestamp::now(),
             expires: None,
@@ -90,6 +93,11 @@ impl Master {
             parent.children.insert(id);
         }
         Ok(id)
+    }
+
+    /// However `prerequisite` ends, that aborts `dependent`.
+    pub fn add_dependent(&mut self, prerequisite: Guid, dependent: Guid) {
+        self.transactions.entry(prerequisite).and_modify(|transaction| transaction.dependents.push(dependent));
     }
 
     /// Runs `action` so that either all of its changes are made or none.
@@ -137,7 +145,9 @@ impl Master {
     fn finish_transaction(&mut self, id: Guid, commit: bool) {
         let Some(transaction) = self.transactions.get_mut(&id) else { return };
         // A commit, too, silently aborts the children that still live.
-        std::mem::take(&mut transaction.children).into_iter().for_each(|child| self.abort_transaction(child));
+        let (children, dependents) =
+            (std::mem::take(&mut transaction.children), std::mem::take(&mut transaction.dependents));
+        children.into_iter().chain(dependents).for_each(|doomed| self.abort_transaction(doomed));
         let Some(transaction) = self.transactions.remove(&id) else { return };
         if let Some(parent) = transaction.parent.and_then(|parent| self.transactions.get_mut(&parent)) {
             parent.children.remove(&id);

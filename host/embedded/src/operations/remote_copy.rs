@@ -172,9 +172,8 @@ fn begin_output(
             if context.has_user_transaction {
                 bail!("Operations with output to dynamic tables cannot be run under user transaction");
             }
-            if tablets.attribute("atomicity", true)
-                != Some(context.spec.optional("atomicity")?.unwrap_or("full".into()))
-            {
+            let atomicity = context.spec.optional("atomicity")?.unwrap_or("full".into());
+            if master.attribute(id, actor.transaction, b"atomicity") != Some(atomicity) {
                 bail!("Output table atomicity does not match spec atomicity");
             }
             if !matches!(input.required::<String>("tablet_state")?.as_str(), "frozen" | "unmounted") {

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, future};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use ytferry_engine::pipeline::{Batches, Rows};
-use ytferry_engine::{Context, Error, Result, Run};
+use ytferry_engine::{Context, Error, Result, Run, cleanup};
 
 /// How many batches of a range may wait.
 const WAITING_BATCHES: usize = 16;
@@ -85,7 +85,7 @@ fn produced<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
     produce: impl FnOnce(mpsc::Sender<T>) -> F,
 ) -> BoxStream<'static, Result<T>> {
     let (sender, mut items) = mpsc::channel(waiting);
-    let task = AbortOnDropHandle::new(tokio::spawn(produce(sender)));
+    let task = AbortOnDropHandle::new(tokio::spawn(cleanup::track(produce(sender))));
     let failure = stream::once(async { task.await? }).filter_map(|end: Result<()>| future::ready(end.err().map(Err)));
     stream::poll_fn(move |context| items.poll_recv(context)).map(Ok).chain(failure).boxed()
 }

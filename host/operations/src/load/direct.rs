@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use ytferry_connectors::cypress::{LOAD_ATTRIBUTE, LoadMark};
 use ytferry_connectors::dynamic::key_names;
 use ytferry_engine::pipeline::{Batches, Rows};
-use ytferry_engine::{Block, Context, Error, Result, Run};
+use ytferry_engine::{Block, Context, Error, Result, Run, cleanup};
 use ytferry_model::batch::{Batch, Cell};
 
 use super::shaped::key_cell;
@@ -98,7 +98,7 @@ impl Reader {
                 let _also_after_a_failure = signal.clone().drop_guard();
                 reader.read(range, &signal, &items_in).await.with_context(|| reader.batches.source().range_name(range))
             };
-            room.send((items, AbortOnDropHandle::new(tokio::spawn(reading))));
+            room.send((items, AbortOnDropHandle::new(tokio::spawn(cleanup::track(reading)))));
             opened.cancelled().await;
         }
         Ok(())

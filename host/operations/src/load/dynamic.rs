@@ -173,9 +173,8 @@ async fn plan_kept(
 ) -> Result<(DynamicTable, Migration)> {
     let (client, address) = (&destination.client, node.address());
     let table = DynamicTable::of_sorted(client, node.clone());
-    let (table, state) = tokio::join!(table, client.settled_tablet_state(&address));
-    let table = table?;
-    if state? == TabletState::Frozen {
+    let (table, state) = tokio::try_join!(biased; table, client.settled_tablet_state(&address))?;
+    if state == TabletState::Frozen {
         return Err(Error::failed("the table is frozen, so it takes no rows").with_hint("unfreeze it first"));
     }
     let migration = migration(loader, &table.schema, rows, key)?;
