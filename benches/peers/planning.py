@@ -74,7 +74,8 @@ def petabyte(cluster: Cluster, terabytes: int) -> None:
 
     # Stage what the jobs would have, so that the next run has only to publish it.
     staging, windows = f"//home/copies/{client.list('//home/copies')[0]}", -(-ranges // WINDOW)
-    client.remove(f"{staging}/*")
+    for window in set(client.list(staging)) - {"template"}:
+        client.remove(f"{staging}/{window}", recursive=True)
     for more in (0, 1):
         repeat(client, "//home/gigabyte", chunks // windows + more, f"//home/window{more}")
     batch = client.create_batch_client(raise_errors=True)

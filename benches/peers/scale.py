@@ -86,7 +86,7 @@ class Scale:
 
     def row_mebibytes(self, count: int) -> dict[str, Cost]:
         shape = Shape({"blob": "string"}, lambda draw: {"blob": draw.randbytes(count * MIB // 2).hex()})
-        self.fill(SOURCE, shape, 4 * count * MIB)
+        self.fill(SOURCE, shape, 8 * count * MIB)
         return self.move(table_digest, shape)
 
     def refusals(self) -> None:
@@ -96,7 +96,7 @@ class Scale:
             "a row of 1 GB in JSON": ("jsonl", b'{"text":"' + b"x" * 1000 * MB, "128 MiB"),
             "a YSON string that claims 1 GB": ("yson", b"{\x01\x08text=\x01\x80\x80\x80\x80\x08abc", "128 MiB"),
             "a Skiff string that claims 2 GB": ("skiff", b"\0\0\x01\xff\xff\xff\x7f", "128 MiB"),
-            "a million open brackets": ("jsonl", b'{"text":' + b"[" * MB, "255"),
+            "a million nested brackets": ("jsonl", b'{"text":' + b"[" * MB + b"]" * MB + b"}\n", "255"),
             "a zstd frame that claims a 2 GiB window": ("csv.zst", b"\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00", "memory"),
         }
         for name, (extension, content, reason) in cases.items():

@@ -47,7 +47,8 @@ def _table_request(cluster: Cluster, method: str, command: str, path: str, body:
     headers = {
         "Authorization": f"OAuth {TOKEN}",
         "X-YT-Header-Format": "<format=text>yson",
-        "X-YT-Parameters": f'{{path="{path}";input_format={STORED_FORMAT};output_format={STORED_FORMAT}}}',
+        "X-YT-Parameters": f'{{path="{path}";input_format={STORED_FORMAT};output_format={STORED_FORMAT};'
+        f"table_writer={{max_row_weight={128 << 20}}}}}",
     }
     with contextlib.closing(http.client.HTTPConnection(urlsplit(cluster.url).netloc, blocksize=MB)) as connection:
         connection.request(method, f"/api/v4/{command}", body, headers)

@@ -10,6 +10,9 @@ use ytferry_sdk::{Cell, Fault, Primitive, Result, wire};
 
 use crate::value::{Context, Text};
 
+/// A level of YSON with attributes takes two of JSON.
+const MOST_JSON_DEPTH: u32 = 2 * wire::MAX_DEPTH;
+
 /// An object's keys, and the text of its values.
 struct Pairs<'a>(Vec<(Text<'a>, &'a str)>);
 
@@ -87,8 +90,27 @@ fn deeper(depth: u32) -> Result<u32> {
     depth.checked_sub(1).ok_or_else(|| Fault::data("values are nested more than 255 deep"))
 }
 
+/// The most brackets that are open at once.
+fn nesting(json: &str) -> u32 {
+    let (mut open, mut most, mut in_string, mut bytes) = (0_u32, 0, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => (open, most) = (open + 1, most.max(open + 1)),
+            b']' | b'}' if !in_string => open = open.saturating_sub(1),
+            _ => {}
+        }
+    }
+    most
+}
+
 /// `depth` is how many more brackets may be open.
 fn write_raw(context: &Context, raw: &str, depth: u32, out: &mut Vec<u8>) -> Result<()> {
+    // Each level is parsed anew, so what is plainly too deep is refused before the first.
+    if depth + 1 >= wire::MAX_DEPTH && nesting(raw) > MOST_JSON_DEPTH {
+        deeper(0)?;
+    }
     match raw.as_bytes().first() {
         Some(b'{') => {
             let pairs = Pairs::parse(raw)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use ytferry_engine::remote::{Kit, RangeWriter, Recipe};
 use ytferry_engine::{Payload, Result, Retry};
 use ytferry_model::ypath::{Path, RichPath};
-use ytferry_model::yson::{Map, Node};
+use ytferry_model::yson::Node;
 use ytferry_yt::{Client, PackedClient, Placement, code};
 
 use super::NodeKind;
@@ -15,7 +15,7 @@ use super::sink::{STREAM_MEMORY, check_length, outlast_lock, upload};
 pub struct StagedPart {
     pub(super) client: Client,
     pub(super) path: Path,
-    pub(super) attributes: Map,
+    pub(super) template: Path,
     pub(super) kind: NodeKind,
     /// In which a table's rows arrive.
     pub(super) format: Node,
@@ -27,7 +27,7 @@ pub struct StagedPart {
 struct Packed {
     client: PackedClient,
     path: Path,
-    attributes: Map,
+    template: Path,
     kind: String,
     format: Node,
     launcher: Option<String>,
@@ -37,15 +37,15 @@ impl StagedPart {
     pub const RECIPE: &str = "staged part";
 
     pub(super) fn recipe(self, index: u64, kit: &Kit) -> Result<Recipe> {
-        let Self { client, path, attributes, kind, format, launcher } = self;
+        let Self { client, path, template, kind, format, launcher } = self;
         let (client, kind) = (client.pack(kit)?, kind.type_name().to_owned());
-        Recipe::new(Self::RECIPE, index, &Packed { client, path, attributes, kind, format, launcher })
+        Recipe::new(Self::RECIPE, index, &Packed { client, path, template, kind, format, launcher })
     }
 
     pub async fn rebuild(recipe: &Recipe, kit: &Kit, retry: &Retry) -> Result<Self> {
-        let Packed { client, path, attributes, kind, format, launcher } = recipe.fields()?;
+        let Packed { client, path, template, kind, format, launcher } = recipe.fields()?;
         let kind = NodeKind::from_type(&kind);
-        Ok(Self { client: client.unpack(kit, retry).await?, path, attributes, kind, format, launcher })
+        Ok(Self { client: client.unpack(kit, retry).await?, path, template, kind, format, launcher })
     }
 }
 
@@ -56,10 +56,10 @@ impl RangeWriter for StagedPart {
     }
 
     async fn write(&self, _index: u64, payload: Payload) -> Result<()> {
-        let Self { client, path, attributes, kind, format, launcher } = self;
+        let Self { client, path, template, kind, format, launcher } = self;
         let transaction = client.start_dependent_transaction("stage a range", launcher.as_deref()).await?;
         let stored = async {
-            match transaction.create(kind.type_name(), path, attributes.clone(), Placement::NEW).await {
+            match transaction.copy(template, path, Placement::NEW, &["account"]).await {
                 Ok(_) => upload(&transaction, &RichPath::from(path), kind, format, payload.blocks).await?,
                 // It may be being published, so it stays. Reading the range again gives the count to check it by.
                 Err(error) if error.has_code(code::ALREADY_EXISTS) => {

@@ -22,6 +22,9 @@ use super::{Claim, STORAGE_ATTRIBUTES, StagedPart, Target};
 /// A directory holds 50,000 children, and a few windows are there twice while they are joined.
 const MOST_RANGES: u64 = 49_000 * WINDOW;
 
+/// An empty node that every part starts as a copy of, which spares each the sending of a wide schema.
+const TEMPLATE: &str = "template";
+
 pub(super) fn is_staging(name: &[u8]) -> bool {
     name.starts_with(PREFIX.as_bytes())
 }
@@ -30,7 +33,6 @@ pub(super) struct Staging {
     client: Client,
     directory: Expiring,
     target: Target,
-    part_attributes: Map,
     ranges: u64,
 }
 
@@ -53,7 +55,9 @@ impl Staging {
         let ((parent, name), client) = (beside(destination, "")?, claim.transaction.outside_transaction());
         let directory = Expiring::open(&client, &parent.child(name), work, attributes).await;
         let directory = directory.map_err(|error| refusal(error, &parent))?;
-        Ok(Self { client, directory, target, part_attributes, ranges })
+        let template = directory.address.child(TEMPLATE);
+        client.create(target.kind.type_name(), &template, part_attributes, Placement::KEEP_EXISTING).await?;
+        Ok(Self { client, directory, target, ranges })
     }
 
     pub async fn finished(&self, window: Range<u64>) -> Result<HashSet<u64>> {
@@ -67,9 +71,9 @@ impl Staging {
     }
 
     pub fn part(&self, index: u64) -> StagedPart {
-        let (path, attributes) = (self.window(index).child(format!("{index:012}")), self.part_attributes.clone());
+        let (path, template) = (self.window(index).child(format!("{index:012}")), self.template());
         let (kind, format) = (self.target.kind.clone(), self.target.format.clone());
-        StagedPart { client: self.client.clone(), path, attributes, kind, format, launcher: None }
+        StagedPart { client: self.client.clone(), path, template, kind, format, launcher: None }
     }
 
     /// Joins a window's ranges into one node, unless the window is the only one.
@@ -82,7 +86,7 @@ impl Staging {
         let (parts, length) = self.contents(&directory, window.end - window.start).await?;
         let transaction = self.client.start_transaction("join staged ranges").await?;
         let stored = async {
-            transaction.create(kind.type_name(), &joined, self.part_attributes.clone(), Placement::NEW).await?;
+            transaction.copy(&self.template(), &joined, Placement::NEW, &["account"]).await?;
             transaction.concatenate(&parts, &RichPath::from(&joined)).await?;
             check_length(&transaction, &joined, kind, length).await?;
             transaction.remove(&directory).await
@@ -111,7 +115,8 @@ impl Staging {
     /// The nodes in `directory`, in order, and their length together.
     async fn contents(&self, directory: &Path, expected: u64) -> Result<(Vec<Path>, u64)> {
         let key = self.target.kind.length_attribute();
-        let listing = self.client.list(directory, &[key]).await?;
+        let mut listing = self.client.list(directory, &[key]).await?;
+        listing.retain(|(name, _)| name != TEMPLATE);
         let lengths: Vec<_> = listing.iter().filter_map(|(_, attributes)| attributes.get(key)?.as_u64()).collect();
         if lengths.len() as u64 != expected || listing.len() != lengths.len() {
             return Err(Error::failed(format!("the staging directory holds {} parts, not {expected}", listing.len()))
@@ -120,6 +125,10 @@ impl Staging {
                 )));
         }
         Ok((listing.iter().map(|(name, _)| directory.child(name)).collect(), lengths.iter().sum()))
+    }
+
+    fn template(&self) -> Path {
+        self.directory.address.child(TEMPLATE)
     }
 
     fn window(&self, index: u64) -> Path {

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault, Part};
 use ytferry_model::yson::Node;
 
 use super::encode::Message;
 use super::rejects::{Content, REJECTED_ROWS, Rejects, record};
-use super::source::{Input, Inputs, Table, Tally};
+use super::source::{Input, Inputs, Order, Table, Tally};
 use super::{BadRow, Chain, Failure, Outlet, Rows, Step, Venue};
 use crate::throttle::{Debt, Throttle};
 use crate::{Block, Error, Payload, Result, Unit, lock};
@@ -22,6 +23,11 @@ pub const PUSH_BYTES: usize = BATCH_BYTES / 2;
 const LINGER: Duration = Duration::from_millis(200);
 /// About how much of the bad rows is held before they are logged.
 const REJECT_BUFFER_BYTES: usize = 1 << 20;
+
+/// A stream holds about ten copies of its largest row, which the memory budget knows nothing of. So of the ranges that
+/// meet a row longer than this, one goes on at a time.
+const LARGE_ROW_BYTES: usize = 8 << 20;
+static LARGE_ROWS: Semaphore = Semaphore::const_new(1);
 
 /// How much of a file is decoded again to number a bad row.
 const MOST_RECOUNTED_BYTES: u64 = 1 << 30;
@@ -34,6 +40,10 @@ pub(super) struct Reading<'a> {
     abandoned: &'a CancellationToken,
     only_counts: bool,
     debt: Debt,
+    order: Order,
+    /// How much the decoder has been pushed since its last batch.
+    undecoded: usize,
+    turn_for_large_rows: Option<SemaphorePermit<'static>>,
     /// Rows decoded so far, bad ones included.
     rows: u64,
     /// The member of a bundle that is being read, and the rows before it.
@@ -65,6 +75,9 @@ impl<'a> Reading<'a> {
             abandoned,
             only_counts: false,
             debt: Debt::default(),
+            order: Order::InTurn,
+            undecoded: 0,
+            turn_for_large_rows: None,
             rows: 0,
             member: None,
             expected: None,
@@ -81,11 +94,11 @@ impl<'a> Reading<'a> {
         table: &Table,
         range: u64,
         input: Inputs,
-        debt: Debt,
+        (debt, order): (Debt, Order),
         output: &Sender<Message>,
         abandoned: &CancellationToken,
     ) -> Result<()> {
-        let mut reading = Reading { debt, ..Reading::new(table, range, Some(output), abandoned) };
+        let mut reading = Reading { debt, order, ..Reading::new(table, range, Some(output), abandoned) };
         reading.read(input).map_err(|failure| reading.explain(failure))?;
         if !matches!(table.venue, Venue::Job) {
             reading.confirm_undeclared_columns()?;
@@ -235,7 +248,11 @@ impl<'a> Reading<'a> {
         if pending.len() < least {
             return Ok(());
         }
-        let mut push = |bytes| {
+        let mut push = |bytes: Vec<u8>| {
+            self.undecoded += bytes.len();
+            if self.undecoded > LARGE_ROW_BYTES && self.order == Order::Any && self.turn_for_large_rows.is_none() {
+                self.turn_for_large_rows = self.wait(LARGE_ROWS.acquire())?.ok();
+            }
             self.table.timed("decode", || decoder.push(bytes)).map_err(|fault| self.blame_decoder(fault))?;
             self.drain(decoder, chain)
         };
@@ -252,6 +269,7 @@ impl<'a> Reading<'a> {
     fn drain(&mut self, decoder: &mut dyn Decoder, chain: &mut Chain) -> Result<(), Failure> {
         let table = self.table;
         while let Some(decoded) = table.timed("decode", || decoder.next_batch()).map_err(|f| self.blame_decoder(f))? {
+            self.undecoded = 0;
             if let Some(due) = self.debt.settle() {
                 self.wait(async { tokio::time::sleep_until(due).await })?;
             }

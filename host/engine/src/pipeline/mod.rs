@@ -18,7 +18,7 @@ pub use chain::{Chain, Outlet, Rows, Step};
 pub use decode::PUSH_BYTES;
 pub use failure::{BadRow, Culprit, Disclosure, Failure};
 pub use rejects::{RejectLog, Rejects};
-pub use source::Batches;
+pub use source::{Batches, Order};
 use ytferry_model::batch::{Codec, Format};
 use ytferry_model::schema::Schema;
 

@@ -46,6 +46,14 @@ pub(super) struct Input {
     pub payload: Payload,
 }
 
+/// How the ranges that are read at once are taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Any,
+    /// One after another, so that none may wait for a later one.
+    InTurn,
+}
+
 pub(super) type Inputs = BoxStream<'static, Result<Input>>;
 
 /// What the readings of all ranges share.
@@ -159,7 +167,7 @@ impl Source for Transcoded {
     }
 
     async fn read(&self, index: u64) -> Result<Payload> {
-        let (batches, decoded) = start_decoding(&self.0, index).await?;
+        let (batches, decoded) = start_decoding(&self.0, index, Order::Any).await?;
         let (blocks_in, blocks) = mpsc::channel(2);
         let table = self.0.clone();
         let encoder = spawn_blocking(move || encode::run(&table, index, batches, &blocks_in));
@@ -180,13 +188,14 @@ impl Source for Transcoded {
 async fn start_decoding(
     table: &Arc<Table>,
     range: u64,
+    order: Order,
 ) -> Result<(mpsc::Receiver<Message>, impl Future<Output = Result<()>> + use<>)> {
     let (table, input) = (table.clone(), table.open(range, Throttle::of_input()).await?);
     let (sender, batches) = mpsc::channel(1);
     let abandoned = CancellationToken::new();
     let abandon_on_drop = abandoned.clone().drop_guard();
     let debt = Debt::new(Throttle::of_input());
-    let decoder = spawn_blocking(move || Reading::run(&table, range, input, debt, &sender, &abandoned));
+    let decoder = spawn_blocking(move || Reading::run(&table, range, input, (debt, order), &sender, &abandoned));
     let verdict = async move {
         let _abandon_on_drop = abandon_on_drop;
         decoder.await?
@@ -218,8 +227,8 @@ impl Batches {
     }
 
     /// Makes one attempt. The stream ends without an error only if the range was read whole and checked.
-    pub async fn read(&self, range: u64) -> Result<BoxStream<'static, Result<Rows>>> {
-        let (messages, verdict) = start_decoding(&self.0.0, range).await?;
+    pub async fn read(&self, range: u64, order: Order) -> Result<BoxStream<'static, Result<Rows>>> {
+        let (messages, verdict) = start_decoding(&self.0.0, range, order).await?;
         let rows = async |message| Ok(if let Message::Rows(rows) = message { Some(*rows) } else { None });
         Ok(followed_by(messages, verdict).try_filter_map(rows).boxed())
     }

@@ -7,7 +7,7 @@ use futures::stream::{self, BoxStream, Stream};
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
-use ytferry_engine::pipeline::{Batches, Rows};
+use ytferry_engine::pipeline::{Batches, Order, Rows};
 use ytferry_engine::{Context, Error, Result, Run, cleanup};
 
 /// How many batches of a range may wait.
@@ -47,7 +47,7 @@ pub(super) fn rows(batches: &Batches, run: &Run) -> BoxStream<'static, Result<It
 async fn read_range(batches: &Batches, run: &Run, range: u64, sender: &mpsc::Sender<Item>) -> Result<()> {
     let sent = AtomicUsize::new(0);
     let attempt = |_| async {
-        let (mut stream, mut repeated) = (batches.read(range).await?, sent.load(Relaxed));
+        let (mut stream, mut repeated) = (batches.read(range, Order::InTurn).await?, sent.load(Relaxed));
         while let Some(Rows { mut batch, mut numbers }) = stream.try_next().await? {
             let skipped = repeated.min(batch.rows);
             repeated -= skipped;

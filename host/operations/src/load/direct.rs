@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use ytferry_connectors::cypress::{LOAD_ATTRIBUTE, LoadMark};
 use ytferry_connectors::dynamic::key_names;
-use ytferry_engine::pipeline::{Batches, Rows};
+use ytferry_engine::pipeline::{Batches, Order, Rows};
 use ytferry_engine::{Block, Context, Error, Result, Run, cleanup};
 use ytferry_model::batch::{Batch, Cell};
 
@@ -110,7 +110,7 @@ impl Reader {
         let memory = (source.stream_memory() + QUEUE_MEMORY).min(source.extent(range).bytes.saturating_mul(8));
         let _admission = self.run.budget.admit(memory).await?;
         let attempt = |_| async {
-            let rows = self.run.budget.limit_reading(self.batches.read(range)).await?;
+            let rows = self.run.budget.limit_reading(self.batches.read(range, Order::InTurn)).await?;
             opened.cancel();
             self.send_requests(rows, items).await
         };

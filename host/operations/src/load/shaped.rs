@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
-use ytferry_engine::pipeline::{Batches, Rows};
+use ytferry_engine::pipeline::{Batches, Order, Rows};
 use ytferry_engine::remote::{Kit, Recipe};
 use ytferry_engine::{Count, Error, Extent, Payload, Progress, Result, Run, Source, Unit, lock};
 use ytferry_model::batch::{Batch, Cell, Column, Values};
@@ -24,7 +24,7 @@ pub const LABEL_COLUMN: &str = "__ytferry_table";
 /// A position is a range's number, followed by this many bits for the row's number in the range.
 const ROW_BITS: u32 = 40;
 /// Compression is the dearest stage, and a file that cannot be cut is a single range.
-const COMPRESSED_AT_ONCE: usize = 3;
+const COMPRESSED_AT_ONCE: usize = 2;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shape {
@@ -150,7 +150,7 @@ impl Source for Shaped {
 
     async fn read(&self, range: u64) -> Result<Payload> {
         let encoder = RowEncoder::new(&self.format, &self.shape.applied_to(self.batches.schema().clone())).await?;
-        let (input, count) = (self.batches.read(range).await?, Count::default());
+        let (input, count) = (self.batches.read(range, Order::Any).await?, Count::default());
         let reading =
             Reading { source: self.clone(), range, input, count: count.clone(), rows: 0, stubs: 0, held: None };
         let encode = move |batch| {

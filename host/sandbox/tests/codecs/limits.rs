@@ -55,7 +55,7 @@ fn nesting_stops_at_255_brackets() {
         let row = |depth: usize| format!("{{{key}{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1));
         let deepest = subject.batches(&schema, row(255).as_bytes()).unwrap();
         assert_eq!(subject.batches(&schema, &subject.encode(&schema, &deepest).unwrap()), Ok(deepest));
-        for depth in [256, 100_000] {
+        for depth in [256, 1_000_000] {
             assert_fails(subject.batches(&schema, row(depth).as_bytes()), &["line 1", "255"]);
         }
     }

@@ -175,6 +175,10 @@ fn extract_reads_json_and_yson() {
     assert_fails(extract(r#""{a=1}""#, r#"path="/a""#), &["not JSON"]);
     assert_eq!(extract(r#""{a=1}""#, r#"path="/a";format=yson;type=uint8"#).unwrap(), rows("{x=1u}"));
     assert_eq!(extract("{a=[5]}", r#"path="/a/0""#).unwrap(), rows("{x=5}"));
+    for (path, found) in [("/a/1/b", "7"), ("/a/0", "5"), ("/a/2", "#"), ("/c/d", "#"), ("/a/0/b", "#"), ("/u", "3")] {
+        let extracted = extract("{a=[5;{b=7}];u=3u}", &format!("path={path:?};type=int64"));
+        assert_eq!(extracted.unwrap(), rows(format!("{{x={found}}}")), "{path}");
+    }
 }
 
 #[test]
@@ -186,7 +190,8 @@ fn split_labels_rows_and_later_transforms_keep_the_labels() {
             std::sync::Arc::new(Ranges::new(&[PEOPLE_ROWS])),
             Default::default(),
         );
-        let read = async { batches.read(0).await?.try_collect::<Vec<Rows>>().await };
+        let read =
+            async { batches.read(0, ytferry_engine::pipeline::Order::Any).await?.try_collect::<Vec<Rows>>().await };
         tokio::runtime::Runtime::new().unwrap().block_on(read).map(|all| {
             let labels = all.iter().flat_map(|rows| rows.batch.labels.as_ref().unwrap().iter());
             labels.map(|label| String::from_utf8_lossy(label).into_owned()).collect::<Vec<_>>()

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 use ytferry_connectors::database::{Followed, Table, TableChanges, TupleCodec, Tuples};
-use ytferry_engine::pipeline::Batches;
+use ytferry_engine::pipeline::{Batches, Order};
 use ytferry_engine::{Count, Error, Extent, Payload, Result, Source, Unit, block, chain, lock};
 use ytferry_model::schema::Schema;
 use ytferry_model::ypath::Path;
@@ -133,7 +133,7 @@ impl Replica {
         let mut new_rows = Vec::new();
         if new.rows > 0 {
             *lock(&self.inbox.rows) = new;
-            new_rows = self.transformed.read(0).await?.try_collect().await?;
+            new_rows = self.transformed.read(0, Order::InTurn).await?.try_collect().await?;
             self.transformed.forget(0);
         }
         let position = |name: &String| self.rows.position(name).map(|at| (at, self.rows.columns[at].ty.is_nullable()));
