@@ -1,5 +1,7 @@
 //! Whether the rows of one static schema fit another.
 
+use std::collections::HashMap;
+
 use ytferry_model::schema::{Column, Primitive, Schema, Type};
 
 use crate::error::{Error, Result, bail, error};
@@ -26,13 +28,17 @@ pub(crate) fn check_rows_fit(input: &Schema, output: &Schema) -> Result<()> {
     if output.strict && !input.strict {
         bail!("Incompatible strictness: input schema is not strict while output schema is");
     }
+    fn by_name(schema: &Schema) -> HashMap<&[u8], &Column> {
+        schema.columns.iter().map(|column| (&column.name[..], column)).collect()
+    }
+    let (inputs, outputs) = (by_name(input), by_name(output));
     let needs_a_place = |ty: &Type| output.strict || ty.is_composite();
-    if let Some(lost) = input.columns.iter().find(|it| needs_a_place(&it.ty) && output.column(&it.name).is_none()) {
+    if let Some(lost) = input.columns.iter().find(|it| needs_a_place(&it.ty) && !outputs.contains_key(&it.name[..])) {
         bail!("Column {:?} is found in input schema but is missing in output schema", lost.name);
     }
     for column in &output.columns {
         let name = &column.name;
-        match input.column(name) {
+        match inputs.get(&name[..]) {
             Some(given) if !given.ty.widens_to(&column.ty) && (given.ty.is_composite() || !is_any(column)) => {
                 bail!("Column {name:?} input type {} is incompatible with output type {}", given.ty, column.ty)
             }

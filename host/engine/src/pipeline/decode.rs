@@ -19,6 +19,8 @@ use crate::{Block, Error, Payload, Result, Unit, lock};
 
 /// How much is gathered for one push to the decoder.
 pub const PUSH_BYTES: usize = BATCH_BYTES / 2;
+/// Each column of a batch costs a few allocations, so a wide table gets up to twice as much.
+const PUSH_BYTES_PER_COLUMN: usize = 1 << 10;
 /// How long rows that trickle in wait for more.
 const LINGER: Duration = Duration::from_millis(200);
 /// About how much of the bad rows is held before they are logged.
@@ -204,6 +206,7 @@ impl<'a> Reading<'a> {
         let mut decoder = decoder.map_err(|fault| self.blame_decoder(fault))?;
         self.expected = count.get().filter(|_| source.unit() == Unit::Rows);
         let mut pending = Vec::new();
+        let enough = (PUSH_BYTES_PER_COLUMN * pipeline.input_schema.columns.len()).clamp(PUSH_BYTES, BATCH_BYTES);
         loop {
             let block = self.wait(async { tokio::time::timeout(LINGER, blocks.next()).await })?;
             match block {
@@ -211,16 +214,16 @@ impl<'a> Reading<'a> {
                     // A buffer that nothing else holds is passed on without a copy.
                     Block::Plain(bytes) if pending.is_empty() && bytes.is_unique() && bytes.len() <= BATCH_BYTES => {
                         pending = bytes.into();
-                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, chain)?;
+                        self.push(enough, &mut pending, &mut *decoder, chain)?;
                     }
                     Block::Plain(bytes) => bytes.chunks(PUSH_BYTES).try_for_each(|piece| {
                         pending.extend_from_slice(piece);
-                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, chain)
+                        self.push(enough, &mut pending, &mut *decoder, chain)
                     })?,
                     Block::Zstd(frames) => frames.iter().try_for_each(|frame| {
-                        pending.reserve(PUSH_BYTES.saturating_sub(pending.len()));
+                        pending.reserve(enough.saturating_sub(pending.len()));
                         self.table.timed("decompress", || frame.decode_into(&mut pending))?;
-                        self.push(PUSH_BYTES, &mut pending, &mut *decoder, chain)
+                        self.push(enough, &mut pending, &mut *decoder, chain)
                     })?,
                 },
                 Ok(None) => break,

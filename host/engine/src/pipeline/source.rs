@@ -24,6 +24,7 @@ use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit, lock}
 /// The batches between the stages and inside the plugins, with their compression contexts.
 const STREAM_MEMORY: u64 = 24 << 20;
 const MEMORY_PER_STEP: u64 = 4 << 20;
+const MEMORY_PER_COLUMN: u64 = 8 << 10;
 
 /// What any attempt at a range has already accounted for, since a retry meets the same rows again.
 #[derive(Clone, Copy, Default)]
@@ -150,7 +151,9 @@ impl Source for Transcoded {
     }
 
     fn stream_memory(&self) -> u64 {
-        self.0.source.stream_memory() + STREAM_MEMORY + MEMORY_PER_STEP * self.0.pipeline.steps.len() as u64
+        let Table { source, pipeline, .. } = &*self.0;
+        let (steps, columns) = (pipeline.steps.len() as u64, pipeline.input_schema.columns.len() as u64);
+        source.stream_memory() + STREAM_MEMORY + MEMORY_PER_STEP * steps + MEMORY_PER_COLUMN * columns
     }
 
     async fn recipe(&self, index: u64, kit: &Kit) -> Result<Recipe> {
