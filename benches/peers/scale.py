@@ -29,7 +29,7 @@ class Scale:
         with file.open("rb") as rows:
             write_table(self.east, path, rows)
 
-    def move(self, digest: Callable[[Cluster, str], object], load: Shape | None = None) -> dict[str, Cost]:
+    def move(self, digest: Callable[[Cluster, str], object], load: Shape | None = None, decodes: bool = True) -> dict[str, Cost]:
         """Takes the source every way, and checks each copy."""
         to_west = f'proxy="{self.west.url}"; output_path="{COPY}"'
         copy = f'type=remote_copy; {to_west}; source_proxy="{self.east.url}"; input_paths=["{SOURCE}"]'
@@ -39,6 +39,8 @@ class Scale:
             "export": f'type=s3_export; proxy="{self.east.url}"; input_paths="{SOURCE}"; output_url=archive',
             "restore": f'type=s3_restore; {to_west}; input_url="archive{SOURCE[1:]}"',
         }
+        if not decodes:
+            del specs["transcode"]
         if load:
             file = f'{{type=files; url="rows.yson"; schema={yson.dumps(load.schema()).decode()}}}'
             specs["static_load"] = (
@@ -78,7 +80,7 @@ class Scale:
             counts = [sorted((str(table), table.attributes["row_count"]) for table in tables) for tables in listings]
             return counts, [table_digest(cluster, f"{root}/{directory}/{directory}") for directory in directories]
 
-        return self.move(digest)
+        return self.move(digest, decodes=False)
 
     def columns(self, count: int) -> dict[str, Cost]:
         self.fill(SOURCE, wide(count), count * 60_000)
@@ -117,13 +119,14 @@ def main() -> None:
     with scratch() as workspace, served_cluster(workspace, "east") as east, served_cluster(workspace, "west") as west:
         workspace.run("ytferry", "plugin", "list")
         scale = Scale(east, west)
-        print("| Size | Operation | Seconds | At 10x | Growth | Peak MB | At 10x |\n|---|---|--:|--:|--:|--:|--:|")
+        print("| Size | Operation | Seconds | At 10x | Growth | Of CPU | Peak MB | At 10x |\n|---|---|" + "--:|" * 6)
         for name in filter(sizes.__contains__, chosen):
             usual, large = (getattr(scale, name)(sizes[name] * times) for times in (1, 10))
             for operation, (one, ten) in ((it, (usual[it], large[it])) for it in usual):
                 print(
                     f"| {sizes[name]:,} {name} | {operation} | {one.seconds:.2f} | {ten.seconds:.2f} "
-                    f"| {ten.seconds / one.seconds:.1f}x | {one.peak_bytes / MB:,.0f} | {ten.peak_bytes / MB:,.0f} |",
+                    f"| {ten.seconds / one.seconds:.1f}x | {ten.cpu_seconds / one.cpu_seconds:.1f}x "
+                    f"| {one.peak_bytes / MB:,.0f} | {ten.peak_bytes / MB:,.0f} |",
                     flush=True,
                 )
         if "refusals" in chosen:

@@ -65,7 +65,7 @@ pub(crate) enum World {
 pub struct Plugin {
     pub(crate) world: World,
     digest: Arc<str>,
-    is_built_in: bool,
+    built_in_since: Option<&'static str>,
     component: Option<Arc<[u8]>>,
     pub(crate) peak_memory: Arc<AtomicU64>,
 }
@@ -81,7 +81,7 @@ impl Plugin {
         match bytes {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(LoadError::CoreModule),
             [0, b'a', b's', b'm', ..] => {
-                let plugin = Self::new(&digest(bytes), false, |engine| Component::from_binary(engine, bytes))?;
+                let plugin = Self::new(&digest(bytes), None, |engine| Component::from_binary(engine, bytes))?;
                 Ok(Self { component: Some(bytes.into()), ..plugin })
             }
             _ => Err(LoadError::NotWasm),
@@ -90,12 +90,12 @@ impl Plugin {
 
     pub(crate) fn from_built_in(built_in: &BuiltIn) -> Result<Self, LoadError> {
         let compile = |engine: &Engine| Component::from_binary(engine, &zstd::decode_all(built_in.compressed)?);
-        Self::new(built_in.digest(), true, compile)
+        Self::new(built_in.digest(), Some(built_in.since), compile)
     }
 
     fn new(
         digest: &str,
-        is_built_in: bool,
+        built_in_since: Option<&'static str>,
         compile: impl FnOnce(&Engine) -> wasmtime::Result<Component>,
     ) -> Result<Self, LoadError> {
         let engine = runtime::engine().map_err(LoadError::Invalid)?;
@@ -106,7 +106,7 @@ impl Plugin {
             PluginKind::Codec => World::Codec(CodecPre::new(linked)?),
             PluginKind::Transform => World::Transform(TransformPre::new(linked)?),
         };
-        Ok(Self { world, digest: digest.into(), is_built_in, component: None, peak_memory: Arc::default() })
+        Ok(Self { world, digest: digest.into(), built_in_since, component: None, peak_memory: Arc::default() })
     }
 
     pub fn kind(&self) -> PluginKind {
@@ -120,13 +120,18 @@ impl Plugin {
         &self.digest
     }
 
+    /// Equal for two plugins only if they give the same rows.
+    pub fn identity(&self) -> &str {
+        self.built_in_since.unwrap_or(&self.digest)
+    }
+
     /// The bytes that it was loaded from, to send to jobs. They have the built-in ones already.
     pub fn component(&self) -> Option<Arc<[u8]>> {
         self.component.clone()
     }
 
     pub fn is_built_in(&self) -> bool {
-        self.is_built_in
+        self.built_in_since.is_some()
     }
 
     /// The most memory that any of its instances has had, in bytes.

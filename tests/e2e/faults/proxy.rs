@@ -151,7 +151,7 @@ impl Link {
     fn forward(&self, request: &mut Message, fault: Option<Fault>) -> io::Result<Message> {
         match fault {
             Some(Fault::DelayRequest) => std::thread::sleep(STALL),
-            Some(Fault::OneKeyPage) => request.head = request.head.replacen("list-type=2", "list-type=2&max-keys=1", 1),
+            Some(Fault::OneKeyPage) => request.head = request.head.replacen("\r\n", "\r\nOne-Key-Page: yes\r\n", 1),
             _ => {}
         }
         // A client names the whole address when it takes this for its HTTP proxy.

@@ -186,8 +186,10 @@ impl s3s::S3 for Bucket {
 
     async fn list_objects_v2(
         &self,
-        S3Request { input, .. }: S3Request<ListObjectsV2Input>,
+        S3Request { input, headers, .. }: S3Request<ListObjectsV2Input>,
     ) -> Answer<ListObjectsV2Output> {
+        // A header, since the query is signed.
+        let longest = if headers.contains_key("one-key-page") { 1 } else { PAGE_LENGTH };
         let state = self.open(&input.bucket)?;
         if state.denies_listing {
             return Err(s3_error!(AccessDenied, "Access Denied"));
@@ -195,7 +197,7 @@ impl s3s::S3 for Bucket {
         let prefix = input.prefix.unwrap_or_default();
         let from = input.continuation_token.unwrap_or(prefix.clone());
         let mut rest = state.objects.range(from..).take_while(|(key, _)| key.starts_with(&prefix));
-        let page = rest.by_ref().take(PAGE_LENGTH).map(|(key, (content, modified))| Object {
+        let page = rest.by_ref().take(longest).map(|(key, (content, modified))| Object {
             key: Some(key.clone()),
             size: Some(content.len() as i64),
             e_tag: tag(content),

@@ -92,8 +92,12 @@ impl TabletTransaction {
         let Some(start) = self.start.filter(|_| self.atomicity == Atomicity::Full && data.schema.is_sorted()) else {
             return Ok(());
         };
-        let rivals: Vec<_> = data.chunks.iter().filter(|run| run.meta.stamp.timestamp > start).cloned().collect();
         let (order, mut version, mut keys) = (KeyOrder::of(&data.schema), Version::default(), Vec::new());
+        let precedes = |a: &Chunk, b: &Chunk| order.compare(&a.meta.last_key, &b.meta.first_key).is_lt();
+        let is_rival = |run: &&Arc<Chunk>| {
+            run.meta.stamp.timestamp > start && write.runs.iter().any(|own| !precedes(own, run) && !precedes(run, own))
+        };
+        let rivals: Vec<_> = data.chunks.iter().filter(is_rival).cloned().collect();
         let mut own = Merge::new(&write.runs, &data.schema, &order, None);
         while !rivals.is_empty() && own.next(&mut version)? {
             keys.push(version.key.clone());

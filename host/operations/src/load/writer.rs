@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use ytferry_connectors::dynamic::{DynamicTable, key_names};
-use ytferry_engine::{Block, Error, Report, Result, Run};
+use ytferry_engine::{Block, Error, Fault, Report, Result, Run};
 use ytferry_model::batch::{Batch, Column, Kind};
 use ytferry_model::schema::Schema;
 use ytferry_yt::{Atomicity, Client, code};
@@ -19,6 +20,9 @@ use crate::transforms::LoadedFormat;
 
 /// How many requests have to go through at once for one more to be allowed at a time.
 const SUCCESSES_FOR_A_SLOT: usize = 4;
+
+/// A cluster ends a tablet transaction after a minute.
+const SLOWEST_FENCED_WRITE: Duration = Duration::from_secs(50);
 
 /// Limits the requests that a run has under way. Each one that meets back-pressure takes a slot away.
 pub struct Pace {
@@ -100,6 +104,8 @@ struct Shared {
     keys: DynamicKeys,
     pace: Arc<Pace>,
     format: LoadedFormat,
+    /// Whether requests go in tablet transactions.
+    fences: AtomicBool,
 }
 
 impl DynamicWriter {
@@ -112,6 +118,7 @@ impl DynamicWriter {
             keys: loader.spec.dynamic().cloned().unwrap_or_default(),
             pace: loader.pace.clone(),
             format: loader.table_yson.clone(),
+            fences: (table.atomicity == Atomicity::Full).into(),
             table,
         }))
     }
@@ -164,6 +171,29 @@ impl DynamicWriter {
         )
     }
 
+    /// A proxy may apply a request long after it was given up, and so undo a later one with the same key. In a
+    /// transaction it cannot: it is never committed, or its commit conflicts with the repeat's.
+    async fn send_fenced(&self, change: Change, blocks: &[Block]) -> Result<()> {
+        let (Shared { run, table, fences, .. }, started) = (&*self.0, Instant::now());
+        if !fences.load(Relaxed) {
+            return self.send_once(table, change, blocks).await;
+        }
+        let transaction = table.client.start_tablet_transaction(Atomicity::Full).await?;
+        let inside = DynamicTable { client: Client::clone(&transaction), ..table.clone() };
+        let outcome = match self.send_once(&inside, change, blocks).await {
+            Ok(()) => transaction.commit().await,
+            failed => failed,
+        };
+        let Err(error) = outcome else { return Ok(()) };
+        if error.has_code(code::NO_SUCH_TRANSACTION)
+            && (started.elapsed() > SLOWEST_FENCED_WRITE || !table.client.has_tablet_transactions().await?)
+            && fences.swap(false, Relaxed)
+        {
+            run.progress.note("tablet transactions do not last on this connection, so upserts go without them");
+        }
+        Err(if error.fault == Fault::Restart { error.with_fault(Fault::Transient) } else { error })
+    }
+
     pub(super) fn pace(&self) -> &Pace {
         &self.0.pace
     }
@@ -209,9 +239,9 @@ impl DynamicWriter {
 
     /// One request, which is repeated until the table has taken it.
     pub(super) async fn send(&self, change: Change, blocks: Vec<Block>, slot: OwnedSemaphorePermit) -> Result<()> {
-        let (Shared { run, table, pace, .. }, was_pressed) = (&*self.0, AtomicBool::new(false));
+        let (Shared { run, pace, .. }, was_pressed) = (&*self.0, AtomicBool::new(false));
         let attempt = |_| async {
-            self.send_once(table, change, &blocks).await.inspect_err(|error| {
+            self.send_fenced(change, &blocks).await.inspect_err(|error| {
                 was_pressed.fetch_or(error.has_code(code::WRITES_DISABLED) || error.has_code(code::THROTTLED), Relaxed);
             })
         };

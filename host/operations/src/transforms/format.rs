@@ -139,6 +139,6 @@ impl LoadedFormat {
     }
 
     pub(super) fn identity(&self) -> Node {
-        Node::list([self.plugin().ok().map(Plugin::digest).into(), self.format.to_node()])
+        Node::list([self.plugin().ok().map(Plugin::identity).into(), self.format.to_node()])
     }
 }

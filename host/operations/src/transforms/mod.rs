@@ -106,7 +106,7 @@ impl LoadedTransform {
         options.sort_keys();
         let salted = |secret: &[u8]| digest(&[digest(salt.as_bytes()).as_bytes(), secret].concat());
         let secrets = Node::list(self.secrets.iter().map(|(name, secret)| format!("{name}={}", salted(secret))));
-        Node::list([self.transform.plugin().digest().into(), self.transform.describe().name.into(), options, secrets])
+        Node::list([self.transform.plugin().identity().into(), self.transform.describe().name.into(), options, secrets])
     }
 }
 
