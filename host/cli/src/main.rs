@@ -14,6 +14,9 @@ use ytferry_engine::{Error, Fault, Result, cleanup};
 /// How long the process stays to abort what a failed or interrupted command left open.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
 
+/// The stages of a range wait for each other, so none of them may have to wait for a thread. `max_streams` limits them.
+const MOST_THREADS: usize = 16_384;
+
 /// Copies, backs up and loads YTsaurus data, as YSON operation specs say.
 #[derive(Parser)]
 #[command(version, after_help = "Exit codes: 0 done, 1 failed, 2 bad spec or arguments, 130 interrupted.")]
@@ -30,7 +33,8 @@ fn main() {
         eprintln!("error: {error}");
         std::process::exit(1);
     }
-    let code = match tokio::runtime::Runtime::new() {
+    let code = match tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MOST_THREADS).enable_all().build()
+    {
         // Exits inside the runtime, whose drop would wait for a thread that is blocked on stdin.
         Ok(runtime) => runtime.block_on(async { std::process::exit(run(command).await) }),
         Err(error) => exit_code(Err(error.into())),

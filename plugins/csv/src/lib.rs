@@ -110,8 +110,8 @@ impl Codec for Csv {
             && evidence.iter().any(|column| column.has_one_word() && column.stray_word() == Some(0))
         {
             let doubt = "this row has only words, above numbers or dates; if it is part of the header, set the format's \
-                         skip_after_header or skip_lines to 1, and if it is data, set header to %true";
-            return Err(Fault::data(doubt).at(format_args!("line {}", survey.line)));
+                         skip_after_header to 1 or raise its skip_lines, and if it is data, set header to %true";
+            return Err(Fault::options(doubt).at(format_args!("line {}", survey.line)));
         }
         let strays = evidence.iter().enumerate().filter_map(|(index, seen)| Some((index, seen.stray_word()?)));
         for (index, lines_before) in strays.take(MOST_WARNINGS) {

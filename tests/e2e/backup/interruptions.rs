@@ -135,3 +135,17 @@ fn a_tree_that_moves_before_it_is_locked_is_listed_again() {
     site.restore("").succeeds();
     site.assert_same("//home/a", "//home/b");
 }
+
+#[test]
+fn a_document_whose_restore_was_killed_before_its_final_note_is_still_known() {
+    let site = Site::new();
+    let restore = || site.restore_from("s3://bucket/p/home/a/d/document", "//home/b", "");
+    site.export("").succeeds();
+    // This key of the final note, in binary YSON.
+    let gate = Gate::new(&site.cluster.url(), "\x01\x1eattributes_hash", 0);
+    gate.stop(restore().env("YT_PROXY", &gate.url), "KILL");
+    site.cluster.set("//home/a/d/document/@value", "newer");
+    site.export("").succeeds();
+    restore().succeeds();
+    site.assert_same("//home/a/d/document", "//home/b");
+}

@@ -104,3 +104,11 @@ fn one_empty_glob_among_several_replaces_nothing() {
     let keys = format!("{source}; output_table_path={:?}; cleanup_policy=drop", super::TABLE);
     world.spec("static", &keys).fails(1, "no file matches b/*.csv");
 }
+
+#[test]
+fn a_second_header_row_is_refused_even_where_the_table_could_hold_it() {
+    let world = World::new();
+    world.load_csv("static", "item,price\ntea,cheap\n", "").succeeds();
+    let with_units = "item,price\n,EUR\ntea,3\nmilk,2\n";
+    world.load_csv("static", with_units, "cleanup_policy=drop").fails(2, "skip_after_header");
+}

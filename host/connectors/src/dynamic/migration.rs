@@ -147,9 +147,6 @@ impl DynamicTable {
 
     async fn apply(&self, migration: &Migration) -> Result<Self> {
         let (client, address) = (&self.client, &self.address);
-        if migration.is_empty() {
-            return self.mount().await.map(|()| self.clone());
-        }
         let unmounts =
             !migration.steps.is_empty() || WHILE_UNMOUNTED.iter().any(|key| migration.settings.contains_key(key));
         if unmounts {

@@ -25,8 +25,10 @@ const STREAM_BYTES: u64 = 64 << 20;
 const STREAM_MEMORY: u64 = 4 << 20;
 const RANDOM_ACCESS_MEMORY: u64 = 32 << 20;
 const FILES_CUT_AT_ONCE: usize = 8;
-/// A range costs a destination several requests, so small files are bundled once there are more ranges than this.
+/// A range costs a destination several requests, so small files are bundled once there are more files than this.
 const ENOUGH_RANGES: usize = 64;
+/// Several files of a bundle are open at once, outside the memory budget.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
 /// A job's recipe lists them all.
 const MOST_BUNDLED_FILES: usize = 250;
 
@@ -151,10 +153,12 @@ impl FileSource {
     /// Joins neighbouring files into ranges of up to `range_bytes`, if they are many. Only a pipeline can read those.
     #[must_use]
     pub fn bundled(mut self, range_bytes: u64) -> Self {
-        let most_files = self.ranges.len().div_ceil(ENOUGH_RANGES).min(MOST_BUNDLED_FILES);
+        let files = self.ranges.iter().flatten().filter(|piece| piece.is_first).count();
+        let most_files = files.div_ceil(ENOUGH_RANGES).min(MOST_BUNDLED_FILES);
         let mut room = 0;
         for piece in std::mem::take(&mut self.ranges).into_iter().flatten() {
-            let bytes = if piece.split.is_some() { u64::MAX } else { self.estimate(&piece) };
+            let is_small = piece.split.is_none() && self.estimate(&piece) <= SMALL_FILE_BYTES;
+            let bytes = if is_small { self.estimate(&piece) } else { u64::MAX };
             match self.ranges.last_mut() {
                 Some(bundle) if bundle.len() < most_files && bytes < room => {
                     bundle.push(piece);

@@ -28,7 +28,7 @@ const REJECT_BUFFER_BYTES: usize = 1 << 20;
 
 /// A stream holds about ten copies of its largest row, which the memory budget knows nothing of. So of the ranges that
 /// meet a row longer than this, one goes on at a time.
-const LARGE_ROW_BYTES: usize = 8 << 20;
+const LARGE_ROW_BYTES: usize = 16 << 20;
 static LARGE_ROWS: Semaphore = Semaphore::const_new(1);
 
 /// How much of a file is decoded again to number a bad row.

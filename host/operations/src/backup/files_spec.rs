@@ -92,5 +92,9 @@ pub fn check_format(FileFormat(format): &FileFormat) -> Result<()> {
             "`layout = files` keeps every column, in UTF-8, so `format` takes no `{key}`"
         )));
     }
-    Ok(())
+    let skips = |key: &&str| format.options.0.get(key).is_some_and(|lines| lines.as_u64() != Some(0));
+    match ["skip_lines", "skip_after_header"].into_iter().find(skips) {
+        Some(key) => Err(Error::spec(format!("`{key}` in `format` would make a restore skip rows"))),
+        None => Ok(()),
+    }
 }

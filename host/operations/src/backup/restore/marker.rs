@@ -1,13 +1,14 @@
 //! The note by which ytferry and ytclone know a node that they restored, and that nobody has changed since.
 //!
-//! It names the node's revision, which is known only after the commit. So a table or file is committed with a
-//! provisional note that names its sizes instead, and a run that is killed just then leaves no stranger behind.
+//! It names the node's revision, which is known only after the commit. So a node is committed with a provisional
+//! note that names its sizes or its value instead, and a run that is killed just then leaves no stranger behind.
 
 use ytferry_archive::{canonical, sha256};
 use ytferry_connectors::cypress::{NodeInfo, NodeKind};
 use ytferry_engine::{Error, Result};
 use ytferry_model::map;
 use ytferry_model::yson::{Map, Node};
+use ytferry_yt::Client;
 
 use crate::backup::attributes::{self, MARKER};
 
@@ -65,6 +66,26 @@ pub fn is_from(table: &NodeInfo, fingerprint: &str) -> bool {
 /// The sink adds `node_id` and `content`.
 pub fn provisional(fingerprint: &str, user: &Map) -> Map {
     map! { "ytferry_fingerprint" => fingerprint, "user_attributes_hash" => hash(user.clone()) }
+}
+
+pub fn provisional_for_value(fingerprint: &str, user: &Map, value: &Node) -> Map {
+    let mut marker = provisional(fingerprint, user);
+    marker.insert("value_hash", sha256(canonical(value.clone())));
+    marker
+}
+
+/// As [`standing`], for any node: a document's provisional note is checked against its value.
+pub async fn standing_by_value(client: &Client, node: &NodeInfo, user: &Map) -> Result<Standing> {
+    let marker = node.attributes.get(MARKER).filter(|marker| marker.get("value_hash").is_some());
+    let Some(fingerprint) = marker.and_then(|marker| marker.get("ytferry_fingerprint")?.as_str()) else {
+        return Ok(standing(node, user));
+    };
+    let holds = marker == Some(&provisional_for_value(fingerprint, user, &node.value(client).await?).into());
+    Ok(if holds {
+        Standing::Untouched { fingerprint: fingerprint.to_owned(), provisional: true }
+    } else {
+        Standing::Changed
+    })
 }
 
 pub fn confirmed(node: &NodeInfo, user: &Map, fingerprint: &str) -> Map {

@@ -91,7 +91,7 @@ impl<'a> NodeRestore<'a> {
                 destination.check_kind(&self.kind)?;
             }
             let user = existing.user_attributes(&destination.client).await?;
-            let standing = marker::standing(existing, &user);
+            let standing = marker::standing_by_value(&destination.client, existing, &user).await?;
             if self.is_there(&destination, existing, &standing).await? {
                 return self.touch_up(&destination, existing, &standing).await.map(|()| Visited::Unchanged);
             }
@@ -165,9 +165,14 @@ impl<'a> NodeRestore<'a> {
     }
 
     async fn write(&mut self, destination: Destination) -> Result<()> {
+        let user = self.user_attributes();
         let plan = match &mut self.content {
             Content::Nothing => return destination.write_directory(&self.attributes).await,
-            Content::Value(value) => return destination.write_value(&self.kind, value.clone(), &self.attributes).await,
+            Content::Value(value) => {
+                let mut attributes = self.attributes.clone();
+                attributes.plain.insert(MARKER, marker::provisional_for_value(&self.fingerprint, &user, value));
+                return destination.write_value(&self.kind, value.clone(), &attributes).await;
+            }
             Content::Target(target) => {
                 destination.create_parents(&destination.client).await?;
                 return destination.write_link(target, &self.attributes).await;
@@ -182,7 +187,7 @@ impl<'a> NodeRestore<'a> {
             format: if plan.is_some() { TableFormat::yson() } else { manifest.row_format() }.to_node()?,
             attributes: self.attributes.clone(),
             expected_length: plan.is_none().then(|| self.source.length()),
-            note: Some((MARKER.to_owned(), marker::provisional(&self.fingerprint, &self.user_attributes()))),
+            note: Some((MARKER.to_owned(), marker::provisional(&self.fingerprint, &user))),
             ..Target::new(self.kind.clone(), self.schema.clone(), work)
         };
         let source: Arc<dyn Source> = self.source.clone();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use ytferry_connectors::cypress::NodeInfo;
 use ytferry_connectors::dynamic::key_names;
-use ytferry_engine::{Error, Result};
+use ytferry_engine::{Error, Fault, Result};
 use ytferry_model::batch::Format;
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::{Map, Node, ShapeError, from_node};
@@ -74,6 +74,7 @@ impl FilesSource {
             (declared, _) if declares_types && (self.files.schema.is_some() || !files.is_empty()) => declared?,
             (_, None) if files.is_empty() => return Ok(None),
             (inferred, None) => inferred?,
+            (Err(unsuited_options), _) if unsuited_options.fault == Fault::Spec => return Err(unsuited_options),
             (Ok(inferred), Some(old)) if !lacks_names(files.format.format()) => {
                 guided_by(old, inferred, HEADED_FORMATS.contains(&format))
             }
