@@ -17,7 +17,8 @@ from side_by_side import MB, measure, peak_bytes, scratch
 MOST_MEMORY = 500 * MB
 MOST_CHILDREN = 50_000
 WINDOW = 1000
-ROWS_PER_CHUNK = 1000
+# Few, since the cluster keeps an index entry for each of them, in each place where the chunk is listed.
+ROWS_PER_CHUNK = 10
 # Its jobs take no tasks, so the launcher holds as many as it ever does.
 IDLE_JOBS = 'executor={type=cluster; job_count=1000; binary="idle"}; resource_limits={user_slots=1}'
 PATIENT = {"proxy": {"request_timeout": 600_000}}
@@ -52,8 +53,8 @@ def petabyte(cluster: Cluster, terabytes: int) -> None:
     workspace, client, chunks = cluster.workspace, cluster.client(**PATIENT), terabytes * 1000
     keys, size = f"{IDLE_JOBS}; range_size={(256 << 20) * terabytes // 1000}", f"{terabytes:,} TB"
     client.create("table", "//home/gigabyte")
-    rows = itertools.repeat(b'{text="' + b"x" * MB + b'"};', ROWS_PER_CHUNK)
-    client.write_table("//home/gigabyte", rows, format="yson", raw=True)
+    rows = itertools.repeat(b'{text="' + b"x" * (1000 * MB // ROWS_PER_CHUNK) + b'"};', ROWS_PER_CHUNK)
+    client.write_table("//home/gigabyte", rows, format="yson", raw=True, table_writer={"max_row_weight": 128 << 20})
     repeat(client, "//home/gigabyte", 1000, "//home/terabyte")
     repeat(client, "//home/terabyte", terabytes, "//home/petabyte")
     (workspace.path / "idle").write_text("#!/bin/sh\nexec sleep 600\n")

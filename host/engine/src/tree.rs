@@ -9,7 +9,7 @@ use crate::{Error, Fault, Result, Run, cleanup};
 
 /// Small nodes spend their time waiting for replies, and their light requests travel in shared batches.
 const NODES_AT_ONCE: usize = 64;
-/// With this many nodes waiting, directories are listed one at a time, which bounds the memory.
+/// With this many nodes waiting or being listed, directories are listed one at a time, which bounds the memory.
 const LONG_QUEUE: usize = 10_000;
 /// This many nodes in a row that ran out of retries mean that a server is gone.
 const EXHAUSTED_IN_A_ROW: u32 = 3;
@@ -37,6 +37,11 @@ pub trait Visitor: Send + Sync + 'static {
 
     fn may_have_children(&self, node: &Self::Node) -> bool;
 
+    /// How many a listing of the node will bring, if that is known.
+    fn expected_children(&self, _node: &Self::Node) -> usize {
+        0
+    }
+
     /// Handles one node from the start. It is called again after a transient error or a lost transaction.
     async fn visit(&self, node: &Self::Node) -> Result<Visited<Self::Node>>;
 }
@@ -46,17 +51,20 @@ pub async fn walk<V: Visitor>(run: &Run, visitor: Arc<V>, roots: Vec<V::Node>) -
     let mut waiting: Vec<_> = roots.into_iter().rev().collect();
     let mut visiting = JoinSet::new();
     let (mut listing, mut visited, mut failed, mut exhausted) = (0, 0_u64, 0_u64, 0);
+    let mut expected = 0;
     loop {
         while visiting.len() < NODES_AT_ONCE {
-            let may_list = listing == 0 || waiting.len() < LONG_QUEUE;
+            let may_list = listing == 0 || waiting.len() + expected < LONG_QUEUE;
             let Some(node) = waiting.pop_if(|node| may_list || !visitor.may_have_children(node)) else { break };
             listing += usize::from(visitor.may_have_children(&node));
+            expected += visitor.expected_children(&node);
             let (visitor, retry) = (visitor.clone(), run.retry.clone());
             visiting.spawn(cleanup::track(async move { (retry.run_restarting(|_| visitor.visit(&node)).await, node) }));
         }
         let Some(joined) = visiting.join_next().await else { break };
         let (outcome, node) = joined?;
         listing -= usize::from(visitor.may_have_children(&node));
+        expected -= visitor.expected_children(&node);
         visited += 1;
         exhausted =
             if outcome.as_ref().is_err_and(|error| error.fault == Fault::Exhausted) { exhausted + 1 } else { 0 };

@@ -5,7 +5,7 @@ use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKin
 use ytferry_engine::tree::{Visited, Visitor};
 use ytferry_engine::{Error, Result, Route};
 use ytferry_model::ypath::Path;
-use ytferry_model::yson::Map;
+use ytferry_model::yson::{Map, Node};
 use ytferry_yt::Client;
 
 use super::CopySpec;
@@ -33,6 +33,8 @@ pub struct Entry {
     /// The names below the input directory, joined by `/`. `None` for the input itself.
     pub relative: Option<String>,
     pub kind: NodeKind,
+    /// As its parent's listing counted them.
+    children: usize,
 }
 
 pub type Outcome = Result<Visited<Entry>>;
@@ -58,7 +60,13 @@ impl Copier {
         if input.kind == NodeKind::Directory && self.is_output_inside_input().await? {
             return refuse("and cannot be copied into itself");
         }
-        Ok(Entry { from: input.path.clone(), to: output.path.clone(), relative: None, kind: input.kind.clone() })
+        Ok(Entry {
+            from: input.path.clone(),
+            to: output.path.clone(),
+            relative: None,
+            kind: input.kind.clone(),
+            children: 0,
+        })
     }
 
     /// Two addresses may lead to one cluster, so this compares ids.
@@ -113,7 +121,7 @@ impl Copier {
         let (node, output) =
             tokio::try_join!(NodeInfo::require(&self.source, &entry.from), self.inspect_output(entry))?;
         let (attributes, address) = (self.attributes(&self.source, &node).await?, node.address());
-        let listing = children(&self.source, &address, &[]).await?;
+        let listing = children(&self.source, &address, &["count"]).await?;
         if !self.job.dry_run {
             output.write_directory(&attributes).await?;
         } else if output.existing.is_none() {
@@ -121,12 +129,13 @@ impl Copier {
         }
 
         let mut entries = Vec::new();
-        for (name, kind, _) in listing {
+        for (name, kind, attributes) in listing {
             let relative =
                 entry.relative.as_ref().map_or_else(|| name.to_string(), |parent| format!("{parent}/{name}"));
             let from = entry.from.child(&name);
             if !self.job.excludes(&self.spec.exclude, &relative, from.as_str()) {
-                entries.push(Entry { from, to: entry.to.child(&name), relative: Some(relative), kind });
+                let children = attributes.get("count").and_then(Node::as_u64).unwrap_or(0) as usize;
+                entries.push(Entry { from, to: entry.to.child(&name), relative: Some(relative), kind, children });
             }
         }
         Ok(Visited::Children(entries))
@@ -213,6 +222,10 @@ impl Visitor for Copier {
 
     fn may_have_children(&self, entry: &Entry) -> bool {
         entry.kind == NodeKind::Directory
+    }
+
+    fn expected_children(&self, entry: &Entry) -> usize {
+        entry.children
     }
 
     async fn visit(&self, entry: &Entry) -> Outcome {
