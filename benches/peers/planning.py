@@ -17,6 +17,8 @@ from side_by_side import MB, measure, peak_bytes, scratch
 MOST_MEMORY = 500 * MB
 MOST_CHILDREN = 50_000
 WINDOW = 1000
+# Beyond this, the lists of chunks outgrow the embedded cluster.
+MOST_PUBLISHED_TERABYTES = 100
 # Few, since the cluster keeps an index entry for each of them, in each place where the chunk is listed.
 ROWS_PER_CHUNK = 10
 # Its jobs take no tasks, so the launcher holds as many as it ever does.
@@ -73,6 +75,8 @@ def petabyte(cluster: Cluster, terabytes: int) -> None:
         launcher.send_signal(signal.SIGINT)
         launcher.wait()
 
+    if terabytes > MOST_PUBLISHED_TERABYTES:
+        return
     # Stage what the jobs would have, so that the next run has only to publish it.
     staging, windows = f"//home/copies/{client.list('//home/copies')[0]}", -(-ranges // WINDOW)
     for window in set(client.list(staging)) - {"template"}:

@@ -29,7 +29,9 @@ class Scale:
         with file.open("rb") as rows:
             write_table(self.east, path, rows)
 
-    def move(self, digest: Callable[[Cluster, str], object], load: Shape | None = None, decodes: bool = True) -> dict[str, Cost]:
+    def move(
+        self, digest: Callable[[Cluster, str], object], load: Shape | None = None, decodes: bool = True
+    ) -> dict[str, Cost]:
         """Takes the source every way, and checks each copy."""
         to_west = f'proxy="{self.west.url}"; output_path="{COPY}"'
         copy = f'type=remote_copy; {to_west}; source_proxy="{self.east.url}"; input_paths=["{SOURCE}"]'
