@@ -1,15 +1,21 @@
 //! The bytes of a range on their way: plain, or as the zstd frames in which they came.
 
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use zstd::bulk::Compressor;
 
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 /// The most that one frame may decode to, which is also what a proxy accepts.
 pub const MAX_FRAME_BYTES: usize = 128 << 20;
 /// About how much is decompressed or compressed in one go.
 const WORK_BYTES: usize = 1 << 20;
+/// Compression is the dearest stage, and a file that cannot be cut is a single stream.
+const COMPRESSED_AT_ONCE: usize = 2;
 
 /// Whole zstd data that decodes, without a dictionary, to exactly `decoded_len` bytes, and never to none.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,7 +37,13 @@ pub type BlockStream = BoxStream<'static, Result<Block>>;
 impl Frame {
     /// `plain` must not be empty.
     pub fn compress(plain: &[u8], level: i32) -> Result<Self> {
-        Ok(Self { bytes: zstd::bulk::compress(plain, level)?.into(), decoded_len: plain.len() })
+        Self::compress_with(&mut Compressor::new(level)?, plain)
+    }
+
+    fn compress_with(context: &mut Compressor<'_>, plain: &[u8]) -> Result<Self> {
+        let mut bytes = context.compress(plain)?;
+        bytes.shrink_to_fit();
+        Ok(Self { bytes: bytes.into(), decoded_len: plain.len() })
     }
 
     /// Appends the decoded bytes to `out`.
@@ -71,7 +83,7 @@ impl Block {
     }
 
     /// Cuts the block so that decoding a piece takes little memory, however well the data was compressed.
-    fn into_small_pieces(self) -> Vec<Self> {
+    pub fn into_small_pieces(self) -> Vec<Self> {
         let Self::Zstd(frames) = self else { return vec![self] };
         let (mut pieces, mut piece, mut decoded) = (Vec::new(), Vec::new(), 0);
         for frame in frames {
@@ -112,15 +124,46 @@ pub fn decoded(blocks: BlockStream) -> BoxStream<'static, Result<Bytes>> {
 
 /// `blocks` as frames: those that are frames stay untouched, and the rest is compressed off the I/O threads.
 pub fn compressed(blocks: BlockStream, level: i32) -> BoxStream<'static, Result<Vec<Frame>>> {
-    let compress = move |plain: Bytes| plain.chunks(WORK_BYTES).map(|piece| Frame::compress(piece, level)).collect();
-    blocks
-        .and_then(move |block| async move {
+    compressed_timing(blocks, level, drop)
+}
+
+/// `spent` is told how long each piece took.
+pub(crate) fn compressed_timing(
+    blocks: BlockStream,
+    level: i32,
+    spent: impl Fn(Duration) + Send + Sync + 'static,
+) -> BoxStream<'static, Result<Vec<Frame>>> {
+    // A new context has to fault its tables in, so they are kept.
+    let idle = Mutex::new(Vec::new());
+    let compress = Arc::new(move |piece: &[u8]| {
+        let (started, kept) = (Instant::now(), lock(&idle).pop());
+        let mut context = kept.map_or_else(|| Compressor::new(level), Ok)?;
+        let frame = Frame::compress_with(&mut context, piece);
+        lock(&idle).push(context);
+        spent(started.elapsed());
+        frame
+    });
+    let to_frames = move |block| {
+        let compress = compress.clone();
+        async move {
             match block {
                 Block::Zstd(frames) => Ok(frames),
-                Block::Plain(plain) => tokio::task::spawn_blocking(move || compress(plain)).await?,
+                Block::Plain(piece) => Ok(vec![tokio::task::spawn_blocking(move || compress(&piece)).await??]),
             }
-        })
-        .boxed()
+        }
+    };
+    let cut = |block| match block {
+        Block::Plain(bytes) => even_pieces(&bytes).map(Block::Plain).collect(),
+        frames => vec![frames],
+    };
+    let pieces = blocks.map_ok(move |block| stream::iter(cut(block)).map(Ok)).try_flatten();
+    pieces.map_ok(to_frames).try_buffered(COMPRESSED_AT_ONCE).boxed()
+}
+
+/// None is empty, or longer than a frame should be: a proxy holds a whole one in memory.
+pub(crate) fn even_pieces(bytes: &Bytes) -> impl Iterator<Item = Bytes> {
+    let length = bytes.len().div_ceil(bytes.len().div_ceil(WORK_BYTES).max(1)).max(1);
+    bytes.chunks(length).map(|piece| bytes.slice_ref(piece))
 }
 
 /// All the decoded bytes, for data that is known to be small.

@@ -5,6 +5,7 @@
 //! retry policy, and the [`Progress`] from which the [`Report`] is made.
 
 pub mod block;
+pub mod blocking;
 mod budget;
 mod chain;
 pub mod cleanup;

@@ -45,6 +45,8 @@ pub async fn transfer(run: &Run, source: Arc<dyn Source>, sink: Arc<dyn Sink>) -
     while !flight.windows.is_empty() {
         flight.advance().await?;
     }
+    // Its snapshot is let go of meanwhile.
+    drop(source);
     run.progress.timed("publish", sink.publish()).await
 }
 

@@ -1,6 +1,6 @@
 //! A codec behind the sandbox.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use wasmtime::component::ResourceAny;
 use ytferry_model::batch::{
@@ -23,6 +23,13 @@ pub struct SandboxedCodec {
     policy: Policy,
     descriptions: Vec<Description>,
     spares: Spares,
+    last_schema: Arc<Mutex<Option<Arc<SpelledSchema>>>>,
+}
+
+/// Spelling a wide schema takes megabytes of small allocations, so the streams of a table share one.
+struct SpelledSchema {
+    schema: Schema,
+    yson: Vec<u8>,
 }
 
 impl SandboxedCodec {
@@ -30,7 +37,8 @@ impl SandboxedCodec {
         let World::Codec(linked) = plugin.world.clone() else {
             return Err(Fault::options("it is a transform, not a codec"));
         };
-        Ok(Self { descriptions: plugin.describe(policy.limits)?, plugin, linked, policy, spares: Spares::default() })
+        let (descriptions, (spares, last_schema)) = (plugin.describe(policy.limits)?, Default::default());
+        Ok(Self { descriptions, plugin, linked, policy, spares, last_schema })
     }
 
     /// The built-in codec that offers the format `name`.
@@ -64,6 +72,13 @@ impl SandboxedCodec {
         Ok((instance, guest, types::Format { name: format.name.clone(), options: format.options.to_yson() }))
     }
 
+    fn spell(&self, schema: &Schema) -> Arc<SpelledSchema> {
+        let mut last = self.last_schema.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|last| last.schema != *schema);
+        let spell = || SpelledSchema { schema: schema.clone(), yson: schema.to_node().to_bytes(yson::Format::Binary) };
+        last.get_or_insert_with(|| spell().into()).clone()
+    }
+
     /// The contract gives each stream an instance of its own. The built-in codecs are known to need none.
     fn stream(&self, instance: Instance, guest: Guest, handle: ResourceAny) -> Stream {
         Stream::new(instance, guest, handle, self.plugin.is_built_in().then(|| self.spares.clone()))
@@ -77,19 +92,16 @@ impl Codec for SandboxedCodec {
 
     fn decoder(&self, format: &Format, schema: &Schema, part: Part) -> Result<Box<dyn Decoder>> {
         let (mut instance, guest, format) = self.start(format, part.input)?;
-        let (yson, split) = (schema.to_node().to_bytes(yson::Format::Binary), part.split.map(Into::into));
-        let handle = instance.try_call(|store| guest.decoder().call_open(store, &format, &yson, split.as_ref()))?;
-        Ok(Box::new(SandboxedDecoder {
-            stream: self.stream(instance, guest, handle),
-            schema: schema.clone(),
-            idle_batches: 0,
-        }))
+        let (spelled, split) = (self.spell(schema), part.split.map(Into::into));
+        let handle =
+            instance.try_call(|store| guest.decoder().call_open(store, &format, &spelled.yson, split.as_ref()))?;
+        Ok(Box::new(SandboxedDecoder { stream: self.stream(instance, guest, handle), spelled, idle_batches: 0 }))
     }
 
     fn encoder(&self, format: &Format, schema: &Schema) -> Result<Box<dyn Encoder>> {
         let (mut instance, guest, format) = self.start(format, Part::default().input)?;
-        let yson = schema.to_node().to_bytes(yson::Format::Binary);
-        let handle = instance.try_call(|store| guest.encoder().call_open(store, &format, &yson))?;
+        let spelled = self.spell(schema);
+        let handle = instance.try_call(|store| guest.encoder().call_open(store, &format, &spelled.yson))?;
         Ok(Box::new(SandboxedEncoder(self.stream(instance, guest, handle))))
     }
 
@@ -112,7 +124,7 @@ impl Codec for SandboxedCodec {
 
 struct SandboxedDecoder {
     stream: Stream,
-    schema: Schema,
+    spelled: Arc<SpelledSchema>,
     /// How many batches in a row held nothing.
     idle_batches: u32,
 }
@@ -131,7 +143,7 @@ impl Decoder for SandboxedDecoder {
         const MAX_IDLE_BATCHES: u32 = 10_000;
         let decoded = self.stream.call(|guest, store, handle| guest.decoder().call_next(store, handle))?;
         let Some(Decoded { batch, mut rejects }) = decoded.map(Decoded::from) else { return Ok(None) };
-        batch.validate(&self.schema).map_err(broken_contract)?;
+        batch.validate(&self.spelled.schema).map_err(broken_contract)?;
         let places = rejects.iter().map(|reject| reject.fault.row.unwrap_or(u32::MAX) as usize);
         if !places.chain([batch.rows]).is_sorted() {
             return Err(broken_contract("the row indexes of its rejects are missing, out of order or out of range"));

@@ -61,6 +61,22 @@ fn a_dynamic_source_gives_its_unflushed_rows() {
 }
 
 #[test]
+fn the_rows_of_small_and_large_files_keep_their_order_nulls_and_undeclared_columns() {
+    let (world, mut expected) = (World::new(), String::new());
+    for n in 0..300 {
+        let text = if n % 3 == 0 { "#".to_owned() } else { "x".repeat(if n % 7 == 0 { 20_000 } else { 3 }) };
+        let file = format!("{{id={n}; text={text}; extra_{}=[{n}]}};", n % 4).repeat(n % 5);
+        expected += &file;
+        world.scratch.write(&format!("in/{n:03}.yson"), file);
+    }
+    let schema = "<strict=%false>[{name=id; type=int64}; {name=text; type=string}]";
+    let source = format!("source={{type=files; url=\"in/*.yson\"; schema={schema}}}");
+    let output = format!("proxy={:?}; output_table_path=\"//home/t\"", world.cluster.url());
+    world.scratch.spec(&format!("type=static_load; {source}; {output}")).succeeds();
+    assert!(world.cluster.read_table("//home/t") == rows(&expected));
+}
+
+#[test]
 fn many_small_files_share_ranges_and_keep_their_order_names_and_headers() {
     let world = World::new();
     for n in 0..200 {

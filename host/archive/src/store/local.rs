@@ -27,7 +27,7 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let path = PathBuf::from(key);
-    tokio::task::spawn_blocking(move || work(&path)).await?.context(key)
+    ytferry_engine::blocking::run(move || work(&path)).await?.context(key)
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
@@ -11,11 +10,12 @@ use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault, Part};
 use ytferry_model::yson::Node;
 
 use super::encode::Message;
+use super::handover::{Handover, LARGE_ROW_BYTES, closed};
 use super::rejects::{Content, REJECTED_ROWS, Rejects, record};
 use super::source::{Input, Inputs, Order, Table, Tally};
 use super::{BadRow, Chain, Failure, Outlet, Rows, Step, Venue};
 use crate::throttle::{Debt, Throttle};
-use crate::{Block, Error, Payload, Result, Unit, lock};
+use crate::{Block, Error, Payload, Result, Unit, blocking, lock};
 
 /// How much is gathered for one push to the decoder.
 pub const PUSH_BYTES: usize = BATCH_BYTES / 2;
@@ -26,9 +26,7 @@ const LINGER: Duration = Duration::from_millis(200);
 /// About how much of the bad rows is held before they are logged.
 const REJECT_BUFFER_BYTES: usize = 1 << 20;
 
-/// A stream holds about ten copies of its largest row, which the memory budget knows nothing of. So of the ranges that
-/// meet a row longer than this, one goes on at a time.
-const LARGE_ROW_BYTES: usize = 16 << 20;
+/// Of the ranges that meet a large row, one goes on at a time.
 static LARGE_ROWS: Semaphore = Semaphore::const_new(1);
 
 /// How much of a file is decoded again to number a bad row.
@@ -38,7 +36,7 @@ pub(super) struct Reading<'a> {
     table: &'a Table,
     range: u64,
     /// `None` while rows are only being searched.
-    output: Option<&'a Sender<Message>>,
+    output: Option<Handover<'a>>,
     abandoned: &'a CancellationToken,
     only_counts: bool,
     debt: Debt,
@@ -63,12 +61,7 @@ pub(super) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    fn new(
-        table: &'a Table,
-        range: u64,
-        output: Option<&'a Sender<Message>>,
-        abandoned: &'a CancellationToken,
-    ) -> Self {
+    fn new(table: &'a Table, range: u64, output: Option<Handover<'a>>, abandoned: &'a CancellationToken) -> Self {
         let (records, bad_rows, waited) = (Vec::new(), Vec::new(), Duration::ZERO);
         Self {
             table,
@@ -100,7 +93,7 @@ impl<'a> Reading<'a> {
         output: &Sender<Message>,
         abandoned: &CancellationToken,
     ) -> Result<()> {
-        let mut reading = Reading { debt, order, ..Reading::new(table, range, Some(output), abandoned) };
+        let mut reading = Reading { debt, order, ..Reading::new(table, range, Some(Handover::new(output)), abandoned) };
         reading.read(input).map_err(|failure| reading.explain(failure))?;
         if !matches!(table.venue, Venue::Job) {
             reading.confirm_undeclared_columns()?;
@@ -109,7 +102,7 @@ impl<'a> Reading<'a> {
             let counted = reading.tally(|tally| std::mem::replace(&mut tally.filtered, reading.filtered));
             table.progress.count("filtered_rows", reading.filtered.saturating_sub(counted));
         }
-        reading.send(Message::End)
+        reading.output.take().map_or(Ok(()), Handover::end)
     }
 
     /// Ranges of a file are read at once, so a bad row's number in the file is found out only when it is needed.
@@ -173,11 +166,7 @@ impl<'a> Reading<'a> {
     }
 
     fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T> {
-        Handle::current().block_on(self.abandoned.run_until_cancelled(future)).ok_or_else(closed)
-    }
-
-    fn send(&self, message: Message) -> Result<()> {
-        self.output.map_or(Ok(()), |output| output.blocking_send(message).map_err(|_| closed()))
+        blocking::wait(self.abandoned.run_until_cancelled(future)).ok_or_else(closed)
     }
 
     fn open(&self, range: u64) -> Result<Inputs> {
@@ -364,7 +353,7 @@ impl<'a> Reading<'a> {
     /// It runs before the range ends, so a range is never stored while its bad rows are not.
     fn log_rejects(&mut self) -> Result<()> {
         if let Some(rejects) = self.table.pipeline.rejects.as_ref().filter(|_| !self.records.is_empty()) {
-            Handle::current().block_on(rejects.log.append(std::mem::take(&mut self.records)))?;
+            blocking::wait(rejects.log.append(std::mem::take(&mut self.records)))?;
             self.tally(|tally| tally.logged = self.rejected);
             self.record_bytes = 0;
         }
@@ -375,7 +364,9 @@ impl<'a> Reading<'a> {
 impl Outlet for Reading<'_> {
     fn rows(&mut self, rows: Rows) -> Result<(), Failure> {
         let started = Instant::now();
-        self.send(Message::Rows(Box::new(rows)))?;
+        if let Some(output) = &mut self.output {
+            output.pass(rows, self.member.is_some())?;
+        }
         self.waited += started.elapsed();
         Ok(())
     }
@@ -392,11 +383,7 @@ impl Outlet for Reading<'_> {
             return Err(allowance.overflow(self.explain_row(bad)).into());
         }
         // A search leaves bad rows to the range's own reading.
-        self.bad_rows.extend(self.output.map(|_| bad));
+        self.bad_rows.extend(self.output.as_ref().map(|_| bad));
         Ok(())
     }
-}
-
-fn closed() -> Error {
-    Error::failed("the output was closed")
 }

@@ -1,18 +1,18 @@
-//! The second thread of a range: encodes and compresses.
+//! The second thread of a range: encodes.
 
 use bytes::Bytes;
 use tokio::sync::mpsc::{Receiver, Sender};
 
 use super::Rows;
+use super::handover::closed;
 use super::source::Table;
-use crate::{Block, Error, Frame, Result};
-
-/// The most that a frame decodes to. A proxy holds a whole frame in memory.
-const FRAME_BYTES: usize = 1 << 20;
+use crate::{Block, Result, block};
 
 /// What the first thread sends.
 pub(super) enum Message {
     Rows(Box<Rows>),
+    /// Says nothing. Once it has been taken, the rows before it have been dealt with.
+    Pause,
     /// The range is whole. Without this the output gets no footer, so it cannot pass for complete.
     End,
 }
@@ -28,38 +28,29 @@ pub(super) fn run(
     let blame = |fault, number| table.explain(range, coding.culprit.blame(fault, number));
     let encoder = coding.codec.encoder(&coding.format, table.pipeline.output_schema());
     let mut encoder = encoder.map_err(|fault| blame(fault, None))?;
-    let mut compressor = table.pipeline.zstd_level.map(zstd::bulk::Compressor::new).transpose()?;
-    let mut send = |bytes: Vec<u8>| {
-        let block = match &mut compressor {
-            _ if bytes.is_empty() => return Ok(()),
-            Some(compressor) => table.timed("compress", || compress(compressor, &bytes))?,
-            None => Block::Plain(bytes.into()),
-        };
-        output.blocking_send(block).map_err(|_| Error::failed("the output was closed"))
+    let send = |block| output.blocking_send(Block::Plain(block)).map_err(|_| closed());
+    // In pieces, so that this thread waits until a large row has left.
+    let send = |bytes: Bytes| match table.pipeline.zstd_level {
+        None if !bytes.is_empty() => send(bytes),
+        _ => block::even_pieces(&bytes).try_for_each(send),
     };
     let mut rows = 0;
     while let Some(message) = input.blocking_recv() {
-        let Message::Rows(received) = message else {
-            let mut footer = Vec::new();
-            encoder.finish(&mut footer).map_err(|fault| blame(fault, None))?;
-            return send(footer).map(|()| Some(rows));
+        let Rows { batch, numbers } = match message {
+            Message::Rows(received) => *received,
+            Message::Pause => continue,
+            Message::End => {
+                let mut footer = Vec::new();
+                encoder.finish(&mut footer).map_err(|fault| blame(fault, None))?;
+                return send(footer.into()).map(|()| Some(rows));
+            }
         };
-        let Rows { batch, numbers } = *received;
         rows += batch.rows as u64;
-        send(table.timed("encode", || encoder.encode_owned(batch)).map_err(|fault| {
+        let bytes = table.timed("encode", || encoder.encode_owned(batch)).map_err(|fault| {
             let number = fault.row.and_then(|row| numbers.get(row as usize).copied());
             blame(fault, number)
-        })?)?;
+        })?;
+        send(bytes.into())?;
     }
     Ok(None)
-}
-
-fn compress(compressor: &mut zstd::bulk::Compressor<'_>, plain: &[u8]) -> Result<Block> {
-    let even_pieces = plain.chunks(plain.len().div_ceil(plain.len().div_ceil(FRAME_BYTES)));
-    let frames = even_pieces.map(|piece| {
-        let mut bytes = compressor.compress(piece)?;
-        bytes.shrink_to_fit();
-        Ok(Frame { bytes: Bytes::from(bytes), decoded_len: piece.len() })
-    });
-    frames.collect::<Result<_>>().map(Block::Zstd)
 }

@@ -1,13 +1,14 @@
 //! The row path: decode, transform, encode.
 //!
 //! A [`Pipeline`] turns one [`Source`] into another. Each range that is read gets its own plugin instances and two
-//! blocking threads, one to decompress, decode and transform and one to encode and compress. They hand over one batch
-//! at a time, which bounds their memory.
+//! blocking threads, one to decompress, decode and transform and one to encode. They hand over one batch at a time,
+//! which bounds their memory.
 
 mod chain;
 mod decode;
 mod encode;
 mod failure;
+mod handover;
 mod layout;
 mod rejects;
 mod source;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, future};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -19,12 +19,12 @@ use super::{Failure, Pipeline, Rows, Step, TRANSCODED_RECIPE, Venue};
 use crate::cleanup::spawn_blocking;
 use crate::remote::{Kit, Recipe, out_of_reach};
 use crate::throttle::{Debt, Throttle};
-use crate::{Count, Error, Extent, Payload, Progress, Result, Source, Unit, lock};
+use crate::{Block, Count, Error, Extent, Payload, Progress, Result, Source, Unit, block, lock};
 
 /// The batches between the stages and inside the plugins, with their compression contexts.
 const STREAM_MEMORY: u64 = 24 << 20;
 const MEMORY_PER_STEP: u64 = 4 << 20;
-const MEMORY_PER_COLUMN: u64 = 8 << 10;
+const MEMORY_PER_COLUMN: u64 = 12 << 10;
 
 /// What any attempt at a range has already accounted for, since a retry meets the same rows again.
 #[derive(Clone, Copy, Default)]
@@ -82,9 +82,12 @@ impl Table {
             return Ok(stream::iter([Ok(open(self.source.clone(), range, None).await?)]).boxed());
         };
         let opening = (0..members.range_count()).map(move |index| {
-            let task =
-                AbortOnDropHandle::new(tokio::spawn(open(members.clone(), index, Some(members.range_name(index)))));
-            async { task.await? }
+            let mut opening = open(members.clone(), index, Some(members.range_name(index))).boxed();
+            // A local file is read here and now. A request has to go on while this thread decodes.
+            match (&mut opening).now_or_never() {
+                Some(opened) => future::ready(opened).boxed(),
+                None => AbortOnDropHandle::new(tokio::spawn(opening)).map(|joined| joined?).boxed(),
+            }
         });
         Ok(stream::iter(opening).buffered(MEMBERS_AHEAD).boxed())
     }
@@ -183,7 +186,10 @@ impl Source for Transcoded {
             }
             decoded.await
         };
-        Ok(Payload { blocks: followed_by(blocks, verdict), count })
+        let (plain, table) = (followed_by(blocks, verdict), self.0.clone());
+        let Some(level) = table.pipeline.zstd_level else { return Ok(Payload { blocks: plain, count }) };
+        let frames = block::compressed_timing(plain, level, move |time| table.progress.add_time("compress", time));
+        Ok(Payload { blocks: frames.map_ok(Block::Zstd).boxed(), count })
     }
 }
 
