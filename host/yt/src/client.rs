@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use tokio::sync::OnceCell;
 use ytferry_engine::{Error, Result, Retry};
 use ytferry_model::yson::Node;
@@ -125,9 +126,9 @@ impl Client {
 
     /// Runs any light command, with retries, and gives its whole answer.
     pub async fn call(&self, command: Command) -> Result<Node> {
-        self.connection().await?;
         let title = command.title();
-        batch::call(&self.cluster, self.scoped(command)).await.map_err(|error| self.blame(&title, error))
+        let answer = batch::call(&self.cluster, self.scoped(command)).map_err(|error| self.blame(&title, error));
+        self.if_reachable(answer).await
     }
 
     /// [`Client::call`] for an answer that comes wrapped under `key`.
@@ -151,6 +152,20 @@ impl Client {
     /// Checks that the proxy answers, which needs no token.
     pub async fn reach(&self) -> Result<()> {
         self.connection().await.map(drop)
+    }
+
+    /// Does `work` while the proxy is greeted. A failed greeting cuts its retries short, and explains its error.
+    pub(crate) async fn if_reachable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::select! {
+            biased;
+            Err(unreachable) = self.reach() => return Err(unreachable),
+            outcome = work => outcome,
+        };
+        match outcome {
+            Ok(_) => drop(self.cluster.greeting.set(Ok(()))),
+            Err(_) => self.reach().await?,
+        }
+        outcome
     }
 
     pub(crate) async fn connection(&self) -> Result<&Connection> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderName, StatusCode};
 use http_body_util::BodyExt;
@@ -45,7 +45,7 @@ impl Client {
         if let Some(known) = lock(&self.cluster.zstd).clone() {
             return Ok(known);
         }
-        let connection = self.connection().await?;
+        let connection = &self.cluster.connection;
         let command = &Command::query("exists", map! { "path" => "/" });
         let probe = |_| async move {
             let response = self.open(command, container::UPLOAD_ENCODING).await?;
@@ -55,7 +55,8 @@ impl Client {
             let response = connection.check(response).await?;
             Ok(if is_zstd(&response) { ZstdSupport::Works } else { self.zstd_refusal("it answers uncompressed") })
         };
-        let support = self.options().retry.run(probe).await.map_err(|error| error.context(self.name()))?;
+        let probe = self.options().retry.run(probe).map_err(|error| error.context(self.name()));
+        let support = self.if_reachable(probe).await?;
         self.remember_zstd(support.clone());
         Ok(support)
     }
@@ -100,10 +101,7 @@ impl Client {
     /// Runs any heavy query whose output is a stream.
     pub async fn download(&self, command: Command, zstd_level: Option<i32>) -> Result<Download> {
         self.connection().await?;
-        let zstd_level = match zstd_level {
-            Some(level) if self.zstd_support().await? == ZstdSupport::Works => Some(level),
-            _ => None,
-        };
+        let zstd_level = zstd_level.filter(|_| !matches!(*lock(&self.cluster.zstd), Some(ZstdSupport::Refused(_))));
         let (client, title) = (self.clone(), command.title());
         let blame = move |error| client.blame(&title, error);
         let download = self.start_download(&self.scoped(command), zstd_level).await.map_err(&blame)?;

@@ -1,6 +1,7 @@
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ytferry_engine::{Error, Fault, Result};
+use ytferry_engine::{Error, Fault, Result, lock};
 use ytferry_model::ypath::Path;
 use ytferry_model::yson::Map;
 use ytferry_yt::{Client, LockMode, Placement, Transaction, code};
@@ -17,6 +18,8 @@ pub struct Destination {
     pub client: Client,
     pub path: Path,
     pub existing: Option<NodeInfo>,
+    /// Started ahead for the first claim.
+    transaction: Arc<Mutex<Option<Transaction>>>,
 }
 
 /// The sole right to write a destination. Nothing done in its transaction shows before the commit.
@@ -28,14 +31,26 @@ pub struct Claim {
 }
 
 impl Destination {
+    /// A path at which there is taken to be nothing.
+    pub fn vacant(client: &Client, path: &Path) -> Self {
+        Self { client: client.clone(), path: path.clone(), existing: None, transaction: Arc::default() }
+    }
+
     /// A link at `path` is followed, as for any path that a user types.
     pub async fn inspect(client: &Client, path: &Path) -> Result<Self> {
-        Ok(Self { client: client.clone(), path: path.clone(), existing: NodeInfo::fetch(client, path).await? })
+        Ok(Self { existing: NodeInfo::fetch(client, path).await?, ..Self::vacant(client, path) })
     }
 
     /// A link at `path` is not followed, so that a node of a tree cannot be written outside the tree.
     pub async fn inspect_exactly(client: &Client, path: &Path) -> Result<Self> {
-        Ok(Self { client: client.clone(), path: path.clone(), existing: NodeInfo::fetch_exactly(client, path).await? })
+        Ok(Self { existing: NodeInfo::fetch_exactly(client, path).await?, ..Self::vacant(client, path) })
+    }
+
+    /// As [`inspect`](Self::inspect). If a claim is likely to follow, this saves it a round trip.
+    pub async fn inspect_ahead_of(client: &Client, path: &Path, is_claim_likely: bool) -> Result<Self> {
+        let start = async { if is_claim_likely { start_writing(client, path).await.map(Some) } else { Ok(None) } };
+        let (inspected, transaction) = tokio::try_join!(biased; Self::inspect(client, path), start)?;
+        Ok(Self { transaction: Mutex::new(transaction).into(), ..inspected })
     }
 
     /// Where the node really is, or is to be.
@@ -61,7 +76,11 @@ impl Destination {
     /// Locks the node, or creates it with `attributes`. It fails with [`Fault::Restart`] if the node is no longer as
     /// it was inspected, since the plan was made for that.
     pub async fn claim(&self, kind: &NodeKind, attributes: Map) -> Result<Claim> {
-        let transaction = self.client.start_transaction(&format!("write {}", self.path)).await?;
+        let started = lock(&self.transaction).take();
+        let transaction = match started {
+            Some(transaction) => transaction,
+            None => start_writing(&self.client, &self.path).await?,
+        };
         let id = self.waiting_for_locks(|| self.lock_or_create(&transaction, kind, attributes.clone())).await?;
         Ok(Claim { transaction, address: Path::object(&id) })
     }
@@ -123,4 +142,8 @@ impl Destination {
             tokio::time::sleep(LOCK_POLL).await;
         }
     }
+}
+
+async fn start_writing(client: &Client, path: &Path) -> Result<Transaction> {
+    client.start_transaction(&format!("write {path}")).await
 }

@@ -146,6 +146,9 @@ impl DynamicTable {
     }
 
     async fn apply(&self, migration: &Migration) -> Result<Self> {
+        if migration.is_empty() {
+            return self.mount().await.map(|()| self.clone());
+        }
         let (client, address) = (&self.client, &self.address);
         let unmounts =
             !migration.steps.is_empty() || WHILE_UNMOUNTED.iter().any(|key| migration.settings.contains_key(key));

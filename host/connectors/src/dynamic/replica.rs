@@ -97,7 +97,7 @@ impl TabletSettings {
         };
         run.progress.timed("publish", publish).await?;
         workspace.remove().await?;
-        asked.hand_over(&Destination { existing: None, ..destination.clone() }, &destination.path).await
+        asked.hand_over(&Destination::vacant(&destination.client, &destination.path), &destination.path).await
     }
 
     async fn design(mut self, target: &Target, destination: &Destination) -> Result<Design> {

@@ -225,7 +225,9 @@ impl Sequencer<'_> {
         });
         self.writer.count_stubs(totals.stubs);
         (self.mark.ranges, self.mark.rows) = (self.mark.ranges + 1, self.mark.rows + totals.rows);
-        if self.marked.is_none_or(|marked| marked.elapsed() >= MARK_EVERY) { self.save_mark().await } else { Ok(()) }
+        let is_due = self.marked.is_none_or(|marked| marked.elapsed() >= MARK_EVERY);
+        // The last range's mark is the final one.
+        if is_due && self.mark.ranges < self.batches.source().range_count() { self.save_mark().await } else { Ok(()) }
     }
 
     async fn save_mark(&mut self) -> Result<()> {

@@ -136,7 +136,7 @@ impl Loader {
 
     /// Fails if a load of the table would be refused. It writes nothing.
     pub async fn check(&self, table: &LoadTable) -> Result<()> {
-        Box::pin(Task::plan(self, table)).await.map(drop)
+        Box::pin(Task::plan(self, table, false)).await.map(drop)
     }
 
     /// Loads the tables. What any of them can be seen to refuse is refused before a row is written.
@@ -193,6 +193,6 @@ impl Visitor for Loader {
     }
 
     async fn visit(&self, table: &LoadTable) -> Result<Visited<LoadTable>> {
-        self.job.run.progress.timed("plan", Task::plan(self, table)).await?.run().await
+        self.job.run.progress.timed("plan", Task::plan(self, table, true)).await?.run().await
     }
 }

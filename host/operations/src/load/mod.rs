@@ -28,6 +28,7 @@ mod task;
 mod writer;
 
 use futures::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
 use ytferry_engine::Result;
 
 pub use limits::Limits;
@@ -46,6 +47,11 @@ pub async fn run(loader: &Loader) -> Result<()> {
         }
         SourceSpec::Cluster(source) => source.tables(loader).boxed_local(),
     };
+    // The first write would have to wait for this answer. If there is none, it asks again.
+    let _probe = AbortOnDropHandle::new(tokio::spawn({
+        let cluster = loader.cluster.clone();
+        async move { cluster.zstd_support().await }
+    }));
     let tables = loader.job.run.progress.timed("plan", tables).await?;
     loader.spec.key_columns.check(tables.iter().map(|table| (table.name.as_str(), table.full.clone())))?;
     loader.load(tables).await

@@ -50,16 +50,16 @@ pub struct Situation<'a> {
 
 impl<'a> Task<'a> {
     /// It changes nothing, but for mounting a table that a crash has left in the middle of a swap.
-    pub async fn plan(loader: &'a Loader, table: &'a LoadTable) -> Result<Self> {
+    pub async fn plan(loader: &'a Loader, table: &'a LoadTable, will_run: bool) -> Result<Self> {
         let (plan, key) = loader.plan(table).await.context(&table.full)?;
         loader.job.run.check_reach(&*table.source).await?;
         if plan.labels_rows() {
             loader.path_of(&table.name, Some(&[]))?;
         }
         let path = loader.path_of(&table.name, table.label.as_deref())?;
-        Self::plan_for(loader, table, &plan, key, Destination::inspect(&loader.cluster, &path).await?)
-            .await
-            .context(path)
+        let is_claimed = will_run && !loader.job.dry_run && loader.spec.dynamic().is_none();
+        let destination = Destination::inspect_ahead_of(&loader.cluster, &path, is_claimed).await?;
+        Self::plan_for(loader, table, &plan, key, destination).await.context(path)
     }
 
     async fn plan_for(

@@ -56,11 +56,16 @@ fn joined(inputs: Vec<Input>) -> Arc<dyn Source> {
 
 impl Copier {
     pub async fn copy_content(&self, entry: &Entry) -> Outcome {
-        let output = self.inspect_output(entry).await?;
-        if self.is_unchanged(entry, &output).await? {
-            return Ok(Visited::Unchanged);
-        }
-        let mut inputs = self.open_inputs(entry).await?;
+        let (output, mut inputs) = if self.is_tree() || self.spec.allow_freeze {
+            let output = self.inspect_output(entry).await?;
+            if self.is_unchanged(entry, &output).await? {
+                return Ok(Visited::Unchanged);
+            }
+            (output, self.open_inputs(entry).await?)
+        } else {
+            // Opening disturbs nobody here, so it need not wait to see whether the output is refused.
+            tokio::try_join!(biased; self.inspect_output(entry), self.open_inputs(entry))?
+        };
         let stamp = self.stamp(inputs[0].node(), inputs[0].plan.as_ref())?;
         let tablets = self.tablets(entry, &inputs).await?;
         let inference = if tablets.is_some() { Inference::FromInput } else { self.inference() };

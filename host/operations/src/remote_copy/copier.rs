@@ -92,7 +92,10 @@ impl Copier {
     pub async fn inspect_output(&self, entry: &Entry) -> Result<Destination> {
         let output = match entry.relative {
             Some(_) => Destination::inspect_exactly(&self.destination, &entry.to).await?,
-            None => Destination::inspect(&self.destination, &entry.to).await?,
+            None => {
+                let is_claimed = !self.job.dry_run && matches!(entry.kind, NodeKind::Table | NodeKind::File);
+                Destination::inspect_ahead_of(&self.destination, &entry.to, is_claimed).await?
+            }
         };
         // Whether a dynamic table may be replaced depends on what the input turns out to be.
         let is_table = entry.kind == NodeKind::Table && output.existing.as_ref().is_some_and(NodeInfo::is_dynamic);

@@ -20,13 +20,12 @@ pub async fn copy(job: &Job, spec: &CopySpec, source: Option<&Client>, destinati
 
 async fn attempt(job: &Job, spec: &CopySpec, source: Option<&Client>, destination: &Client) -> Result<()> {
     let (input, append, progress) = (&spec.inputs()[0].path, spec.output_table_path.append, &job.run.progress);
-    let snapshot = match source {
-        Some(source) => {
-            Some(Snapshot::take(source.start_transaction(&format!("read {input}")).await?.into(), input).await?)
-        }
-        None => None,
+    let snapshot = async {
+        let Some(source) = source else { return Ok(None) };
+        Snapshot::take(source.start_transaction(&format!("read {input}")).await?.into(), input).await.map(Some)
     };
-    let output = Destination::inspect(destination, &spec.output_table_path.path).await?;
+    let output = Destination::inspect_ahead_of(destination, &spec.output_table_path.path, !job.dry_run);
+    let (snapshot, output) = tokio::try_join!(biased; snapshot, output)?;
     // RemoteCopy takes dynamic tables on its own terms, and they have no count to check.
     let known = snapshot.as_ref().map(|snapshot| &snapshot.node).filter(|node| !node.is_dynamic());
     known.map_or(Ok(()), |node| output.check_kind(&node.kind))?;

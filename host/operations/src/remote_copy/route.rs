@@ -27,31 +27,32 @@ pub async fn choose(job: &Job, spec: &CopySpec, source: &SourceCluster, destinat
     }
     obstacle = obstacle.or(source.unknown_to_destination.clone());
 
-    let input = match &source.client {
+    // What either route is going to ask is asked meanwhile. The answers of the probes are kept.
+    let (input, output) = match &source.client {
         Some(client) => {
-            // Rows are sure to be streamed, so what that needs is asked meanwhile. The answers are kept.
-            let probes = async {
-                if obstacle.is_some() && forced != Some(Route::Native) {
+            let output = async {
+                if obstacle.is_none() {
+                    return Destination::inspect(destination, &spec.output_table_path.path).await.map(Some);
+                } else if forced != Some(Route::Native) {
                     tokio::try_join!(client.zstd_support(), destination.zstd_support())?;
                 }
-                Ok(())
+                Ok(None)
             };
-            match tokio::try_join!(NodeInfo::require(client, &spec.inputs()[0].path), probes) {
-                Err(error)
-                    if error.has_code(code::UNAUTHENTICATED)
-                        && client.options().token.is_none()
-                        && obstacle.is_none() =>
-                {
-                    None
+            let input = async {
+                let lacks_token = client.options().token.is_none();
+                match NodeInfo::require(client, &spec.inputs()[0].path).await {
+                    Err(error) if error.has_code(code::UNAUTHENTICATED) && lacks_token && obstacle.is_none() => {
+                        Ok(None)
+                    }
+                    found => found.map(Some),
                 }
-                found => Some(found?.0),
-            }
+            };
+            tokio::try_join!(biased; input, output)?
         }
-        None => None,
+        None => (None, None),
     };
-    if let (None, Some(input)) = (&obstacle, &input) {
-        let output = Destination::inspect(destination, &spec.output_table_path.path).await?;
-        obstacle = unsuited_nodes(spec, input, &output);
+    if let (Some(input), Some(output)) = (&input, &output) {
+        obstacle = unsuited_nodes(spec, input, output);
     }
     let Some(obstacle) = obstacle else {
         let reason = if forced.is_some() {

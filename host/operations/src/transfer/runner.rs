@@ -27,7 +27,7 @@ impl Lease {
         }
         let (transaction, name) =
             (cluster.start_transaction(&format!("transfer {}", home.id)).await?, home.lock_name());
-        let directory = Destination { client: cluster.clone(), path: home.directory.clone(), existing: None };
+        let directory = Destination::vacant(cluster, &home.directory);
         let locked = directory.waiting_for_locks(|| transaction.lock(&home.directory, LockMode::Attribute(&name)));
         locked.await.context(format!("the transfer `{}`", home.id))?;
         Ok(Self { transaction, home: home.clone() })

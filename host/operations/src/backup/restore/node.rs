@@ -210,9 +210,9 @@ impl<'a> NodeRestore<'a> {
         let transaction = destination.client.start_transaction(&format!("replace {}", destination.path)).await?;
         let address = old.address();
         destination.waiting_for_locks(|| transaction.remove(&address)).await?;
-        let vacated = Destination { client: (*transaction).clone(), path: old.resolved_path(), existing: None };
+        let vacated = Destination::vacant(&transaction, &old.resolved_path());
         transaction.finish(self.write(vacated.clone()).await).await?;
-        asked.hand_over(&Destination { client: destination.client.clone(), ..vacated }, &destination.path).await
+        asked.hand_over(&Destination::vacant(&destination.client, &vacated.path), &destination.path).await
     }
 
     /// Notes the node as restored, unless someone has already written it again.
