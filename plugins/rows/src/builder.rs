@@ -2,7 +2,7 @@ use ytferry_sdk::{
     BATCH_BYTES, Batch, Cell, Decoded, Fault, Kind, KindMismatch, Reject, Result, Schema, Strings, wire,
 };
 
-use crate::cells::{BLOCK_ROWS, Cells, Lane};
+use crate::cells::{BLOCK_ROWS, Cells, Lane, room_after};
 use crate::names::{Names, OtherNames};
 
 /// Gathers rows whose cells come in any order, or not at all.
@@ -192,7 +192,7 @@ impl Rows {
         let rows = std::mem::take(&mut self.rows);
         let columns = self.columns.iter_mut().map(|cells| cells.take(rows)).collect();
         let other = self.other.as_mut().map(|other| {
-            let mut maps = std::mem::replace(other, open_map(other.data.len() + other.data.len() / 8));
+            let mut maps = std::mem::replace(other, open_map(room_after(&other.data)));
             maps.truncate(rows);
             maps
         });

@@ -3,7 +3,7 @@
 //! Cells go into a block of 64 rows, which joins the column all at once. A cell that a row leaves out therefore costs
 //! nothing, and one that is there costs a store and a bit.
 
-use ytferry_sdk::{Column, Kind, Values, wire};
+use ytferry_sdk::{BATCH_BYTES, Column, Kind, Values, wire};
 
 pub(crate) const BLOCK_ROWS: usize = 64;
 
@@ -117,10 +117,15 @@ impl Cells {
         let next = self.column.empty_like();
         let mut column = std::mem::replace(&mut self.column, next);
         if let Values::String(strings) | Values::Yson(strings) = &mut column.values {
-            let room = self.data.len() + self.data.len() / 8 + 64;
-            strings.data = std::mem::replace(&mut self.data, Vec::with_capacity(room));
+            let next = Vec::with_capacity(room_after(&self.data));
+            strings.data = std::mem::replace(&mut self.data, next);
         }
         column.truncate(rows);
         column
     }
+}
+
+/// For the next batch. A large row gets its room when it comes, and so can reuse that of the one before.
+pub(crate) fn room_after(data: &[u8]) -> usize {
+    (data.len() + data.len() / 8 + 64).min(4 * BATCH_BYTES)
 }

@@ -6,6 +6,7 @@ mod cases;
 mod full_disk;
 mod message;
 mod proxy;
+mod read;
 mod saboteur;
 mod schedule;
 mod secrets;

@@ -2,6 +2,8 @@ use std::fs::File;
 use std::process::Stdio;
 
 use super::{PEOPLE, PEOPLE_AS_JSON};
+use ytferry_model::yson::{self, Format, Kind, Writer};
+
 use crate::support::{Cluster, S3, Scratch};
 
 fn with_people() -> Scratch {
@@ -144,4 +146,26 @@ fn read_writes_selected_rows_in_a_format() {
     assert_eq!(read("//home/t{id}[#9:#9]", "csv"), "id\n");
     assert_eq!(read("//home/t[#2]", "<columns=[name;id]>schemaful_dsv"), "c\t3\n");
     scratch.ytferry(&["read", "//home", "--proxy", &cluster.url(), "--format", "csv"]).fails(1, "not a table");
+}
+
+#[test]
+fn read_spells_binary_yson_as_it_is_asked_to() {
+    let (scratch, cluster) = (Scratch::new(), Cluster::new());
+    let point = "{type_name=struct; members=[{name=x; type=int64}]}";
+    let schema = format!("schema=[{{name=id; type=int64}}; {{name=at; type_v3={point}}}]");
+    cluster.create_table("//home/t", &schema, "{id=1; at={x=2}}; {at={x=3}}");
+    let cases = [
+        ("//home/t", "yson", "{id=1; at={x=2}}; {id=#; at={x=3}}"),
+        ("//home/t", "<complex_type_mode=positional>yson", "{id=1; at=[2]}; {id=#; at=[3]}"),
+        ("//home/t{id}", "<format=binary>yson", "{id=1}; {id=#}"),
+        ("//home/t{id}", "<skip_null_values=%true>yson", "{id=1}; {}"),
+        ("//home/t{id}[#2:]", "yson", ""),
+    ];
+    for (path, format, rows) in cases {
+        let output = scratch.ytferry(&["read", path, "--proxy", &cluster.url(), "--format", format]).succeeds().stdout;
+        let mut expected = Vec::new();
+        let mut writer = Writer::new(&mut expected, Format::Binary, Kind::ListFragment);
+        yson::parse_list_fragment(rows).unwrap().iter().for_each(|row| writer.node(row));
+        assert_eq!(output, expected, "{path} as {format}");
+    }
 }

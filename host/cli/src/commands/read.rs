@@ -1,7 +1,8 @@
 use futures::StreamExt;
 use ytferry_engine::{Result, block};
 use ytferry_model::ypath::RichPath;
-use ytferry_operations::convert::{Destination, Input};
+use ytferry_operations::Job;
+use ytferry_operations::convert::{self, Destination};
 use ytferry_operations::files::{FileFormat, Output, STANDARD_STREAM};
 use ytferry_operations::paths::InputPath;
 
@@ -23,18 +24,20 @@ pub struct Read {
 impl Read {
     pub async fn run(self) -> Result<()> {
         let job = super::without_spec::job(self.proxy);
-        let attributes = job.cluster()?.attributes_optional(&self.path.path, &["dynamic"]).await?;
         // A plain read would miss a dynamic table's unflushed rows.
-        let is_dynamic = attributes.is_some_and(|found| found.get("dynamic") == Some(&true.into()));
-        if self.format.is_some() || is_dynamic {
+        if self.format.is_some() || is_dynamic(&job, &self.path).await? {
             let format = self.format.map_or_else(|| TEXT_YSON.parse(), Ok)?;
             let path = InputPath::new(&self.path)?;
             let to = Destination::new(&job, STANDARD_STREAM, Some(format), None);
-            let (to, table) = tokio::try_join!(to, Input::table(&job, &path))?;
-            return table.write(&job, &Default::default(), &to).await;
+            return convert::read(&job, &path, to).await;
         }
         let format = ytferry_model::yson::parse(TEXT_YSON)?;
         let rows = job.cluster()?.read_table(&self.path, &format, Some(1)).await?.blocks;
         Output::STANDARD.write(block::decoded(rows).boxed()).await
     }
+}
+
+async fn is_dynamic(job: &Job, table: &RichPath) -> Result<bool> {
+    let attributes = job.cluster()?.attributes_optional(&table.path, &["dynamic"]).await?;
+    Ok(attributes.is_some_and(|found| found.get("dynamic") == Some(&true.into())))
 }

@@ -1,10 +1,13 @@
+use std::ops::Range;
+
 use super::parser::Grammar;
 use super::{Kind, Lexer, SyntaxError};
 use crate::MAX_ROW_BYTES;
+use crate::batch::wire;
 
 /// Cuts a list fragment that arrives in arbitrary pieces into whole items, checking their syntax.
 ///
-/// Each byte is scanned once, so an item much larger than the pieces costs no more than a small one.
+/// No byte is scanned more than twice, so an item much larger than the pieces costs no more than a small one.
 #[derive(Debug)]
 pub struct ItemSplitter {
     grammar: Grammar,
@@ -38,8 +41,19 @@ impl ItemSplitter {
         self.ended = true;
     }
 
+    /// The quick way to a row that follows another and is spelled as a cluster does. It leaves the grammar as it is.
+    fn next_canonical_row(&self) -> Option<Range<usize>> {
+        let start = self.scanned + 1;
+        let follows_item = self.grammar.completed_value_at(0) && self.buffer[self.scanned..].starts_with(b";{");
+        follows_item.then(|| Some(start..wire::skip(&self.buffer, start)?))?
+    }
+
     /// The next whole item without its `;`, or `None` when the pieces so far hold no more.
     pub fn next_item(&mut self) -> Result<Option<&[u8]>, SyntaxError> {
+        if let Some(row) = self.next_canonical_row() {
+            self.scanned = row.end;
+            return Ok(Some(&self.buffer[row]));
+        }
         let mut lexer = Lexer::resume(&self.buffer, self.scanned, !self.ended);
         loop {
             match self.grammar.next(&mut lexer) {

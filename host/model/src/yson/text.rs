@@ -1,14 +1,17 @@
 //! The text spelling of scalars, as YTsaurus reads and writes it.
 
+use std::io::Write;
+
 use super::Scalar;
+use crate::batch::wire::append_slice;
 
 pub(super) fn write_scalar(out: &mut Vec<u8>, scalar: &Scalar<'_>) {
     match scalar {
         Scalar::Entity => out.push(b'#'),
-        Scalar::Bool(value) => out.extend_from_slice(if *value { b"%true" } else { b"%false" }),
-        Scalar::Int64(value) => out.extend_from_slice(itoa::Buffer::new().format(*value).as_bytes()),
+        Scalar::Bool(value) => append_slice(out, if *value { b"%true" } else { b"%false" }),
+        Scalar::Int64(value) => append_slice(out, itoa::Buffer::new().format(*value).as_bytes()),
         Scalar::Uint64(value) => {
-            out.extend_from_slice(itoa::Buffer::new().format(*value).as_bytes());
+            append_slice(out, itoa::Buffer::new().format(*value).as_bytes());
             out.push(b'u');
         }
         Scalar::Double(value) => write_double(out, *value),
@@ -17,37 +20,39 @@ pub(super) fn write_scalar(out: &mut Vec<u8>, scalar: &Scalar<'_>) {
 }
 
 fn write_double(out: &mut Vec<u8>, value: f64) {
-    let text = if value.is_nan() {
-        "%nan".to_owned()
+    // Writing to a vector cannot fail.
+    let _ = if value.is_nan() {
+        write!(out, "%nan")
     } else if value.is_infinite() {
-        if value > 0.0 { "%inf" } else { "%-inf" }.to_owned()
+        write!(out, "%{value}")
     } else if value == 0.0 || (1e-10..1e21).contains(&value.abs()) {
-        if value.fract() == 0.0 { format!("{value}.") } else { value.to_string() }
+        write!(out, "{value}{}", if value.fract() == 0.0 { "." } else { "" })
     } else if value.abs() >= 1.0 {
-        format!("{value:e}").replace('e', "e+")
+        write!(out, "{}", format!("{value:e}").replace('e', "e+"))
     } else {
-        format!("{value:e}")
+        write!(out, "{value:e}")
     };
-    out.extend_from_slice(text.as_bytes());
 }
 
 pub(super) fn write_quoted(out: &mut Vec<u8>, value: &[u8]) {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
     out.push(b'"');
-    for (index, &byte) in value.iter().enumerate() {
+    let plain = value.iter().take_while(|byte| matches!(byte, b' ' | b'!' | b'#'..=b'[' | b']'..=b'~')).count();
+    append_slice(out, &value[..plain]);
+    for (index, &byte) in value.iter().enumerate().skip(plain) {
         // A short numeric escape is used only where the next byte cannot be read as part of it.
         let next = || value.get(index + 1).copied().unwrap_or(b' ');
         match byte {
-            b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+            b'"' | b'\\' => append_slice(out, &[b'\\', byte]),
             0x20..=0x7e => out.push(byte),
-            b'\n' => out.extend_from_slice(b"\\n"),
-            b'\r' => out.extend_from_slice(b"\\r"),
-            b'\t' => out.extend_from_slice(b"\\t"),
-            0..=7 if !matches!(next(), b'0'..=b'7') => out.extend_from_slice(&[b'\\', b'0' + byte]),
+            b'\n' => append_slice(out, b"\\n"),
+            b'\r' => append_slice(out, b"\\r"),
+            b'\t' => append_slice(out, b"\\t"),
+            0..=7 if !matches!(next(), b'0'..=b'7') => append_slice(out, &[b'\\', b'0' + byte]),
             _ if !next().is_ascii_hexdigit() => {
-                out.extend_from_slice(&[b'\\', b'x', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]]);
+                append_slice(out, &[b'\\', b'x', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]]);
             }
-            _ => out.extend_from_slice(&[b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+            _ => append_slice(out, &[b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
         }
     }
     out.push(b'"');

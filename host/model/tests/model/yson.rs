@@ -2,7 +2,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde::{Deserialize, Serialize};
-use ytferry_model::yson::{self, Format, Map, Node};
+use ytferry_model::yson::{self, Format, ItemSplitter, Map, Node};
 
 pub fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
@@ -38,6 +38,26 @@ proptest! {
         }
         prop_assert_eq!(&yson::to_node(&node).unwrap(), &node);
         prop_assert_eq!(&yson::from_node::<Node>(&node).unwrap(), &node);
+    }
+
+    #[test]
+    fn rows_are_split_alike_in_any_spelling_and_pieces(
+        rows in vec((nodes(), prop_oneof![3 => Just(Format::Binary), 1 => Just(Format::Text)]), 0..8),
+        piece_bytes in 1..400_usize,
+    ) {
+        let spell = |(cell, format): &(Node, Format)| Node::from(Map::from_iter([("a", cell.clone())])).to_bytes(*format);
+        let rows: Vec<_> = rows.iter().map(spell).collect();
+        let (mut splitter, mut split) = (ItemSplitter::default(), Vec::new());
+        for piece in rows.join(&b';').chunks(piece_bytes).map(Some).chain([None]) {
+            match piece {
+                Some(piece) => splitter.push(piece),
+                None => splitter.end(),
+            }
+            while let Some(row) = splitter.next_item().unwrap() {
+                split.push(row.to_vec());
+            }
+        }
+        prop_assert_eq!(split, rows);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 mod encoders;
 mod ordered;
+mod verbatim;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -95,11 +96,11 @@ impl Input {
             }
             _ => error,
         };
-        ordered::rows(batches, &job.run).map_err(advise).boxed()
+        ordered::rows(batches.clone(), &job.run).map_err(advise).boxed()
     }
 
     /// A file appears whole or not at all.
-    pub async fn write(self, job: &Job, transforms: &TransformKeys, to: &Destination) -> Result<()> {
+    async fn write(self, job: &Job, transforms: &TransformKeys, to: &Destination) -> Result<()> {
         let batches = self.plan(job, transforms, &to.format).await?;
         let has_secrets = transforms.transforms.iter().any(|spec| !spec.secrets.is_empty());
         let progress = job.run.progress.clone();
@@ -158,6 +159,16 @@ pub async fn convert(job: &Job, from: &FilesSpec, transforms: &TransformKeys, to
     let needs_no_schema = transforms.is_empty() && describes_itself(&files.format) && describes_itself(&to.format);
     let schema = from.schema.clone().or(needs_no_schema.then(Schema::schemaless));
     Input::files(&files, schema, FILE_RANGE_BYTES).await?.write(job, transforms, to).await
+}
+
+/// Writes the rows of one snapshot of a table.
+pub async fn read(job: &Job, path: &InputPath, to: impl Future<Output = Result<Destination>>) -> Result<()> {
+    let (to, table) = tokio::try_join!(to, Input::table(job, path))?;
+    if to.format.is_built_in() && verbatim::is_as_stored(to.format.format(), &table.schema) {
+        let rows = ordered::rows(verbatim::Verbatim(table.source), &job.run);
+        return to.output.write(rows).await;
+    }
+    table.write(job, &TransformKeys::default(), &to).await
 }
 
 /// How many threads do one stage's work. The bound keeps memory the same on any machine.

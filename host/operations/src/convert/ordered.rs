@@ -1,30 +1,65 @@
-//! The batches of all ranges in order, with the next ranges decoded ahead.
+//! The rows of all ranges in order, with the next ranges read ahead.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream};
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use ytferry_engine::pipeline::{Batches, Order, Rows};
-use ytferry_engine::{Context, Error, Result, Run, cleanup};
+use ytferry_engine::{Context, Error, Result, Run, Source, cleanup};
 
-/// How many batches of a range may wait.
-const WAITING_BATCHES: usize = 16;
+/// How many pieces of a range may wait.
+const WAITING_PIECES: usize = 16;
 
 /// A batch and its range.
 pub(super) type Item = (u64, Rows);
 
-pub(super) fn rows(batches: &Batches, run: &Run) -> BoxStream<'static, Result<Item>> {
-    let (batches, run, ranges) = (batches.clone(), run.clone(), batches.source().range_count());
-    let total = (0..ranges).map(|range| batches.source().extent(range).bytes).sum();
-    let waiting = if ranges > 1 { WAITING_BATCHES } else { 2 };
+/// Reads a source in pieces of whole rows.
+#[async_trait]
+pub(super) trait Reader: Send + Sync + 'static {
+    type Piece: Send + 'static;
+
+    fn source(&self) -> &dyn Source;
+
+    /// Makes one attempt, which leaves out the first `skipped` rows. Each piece comes with the number of its rows.
+    async fn pieces(&self, range: u64, skipped: usize) -> Result<BoxStream<'static, Result<(usize, Self::Piece)>>>;
+}
+
+#[async_trait]
+impl Reader for Batches {
+    type Piece = Item;
+
+    fn source(&self) -> &dyn Source {
+        self.source()
+    }
+
+    async fn pieces(&self, range: u64, mut skipped: usize) -> Result<BoxStream<'static, Result<(usize, Item)>>> {
+        let rest = move |Rows { mut batch, mut numbers }| {
+            let first = skipped.min(batch.rows);
+            skipped -= first;
+            if first > 0 {
+                batch = batch.gather(&(first as u32..batch.rows as u32).collect::<Vec<_>>());
+                numbers.drain(..first);
+            }
+            (batch.rows, (range, Rows { batch, numbers }))
+        };
+        Ok(self.read(range, Order::InTurn).await?.map_ok(rest).boxed())
+    }
+}
+
+pub(super) fn rows<R: Reader>(reader: R, run: &Run) -> BoxStream<'static, Result<R::Piece>> {
+    let (ranges, total) = (reader.source().range_count(), reader.source().estimated_bytes());
+    let (reader, run) = (Arc::new(reader), run.clone());
+    let waiting = if ranges > 1 { WAITING_PIECES } else { 2 };
     let start = move |range| {
-        let (batches, run) = (batches.clone(), run.clone());
+        let (reader, run) = (reader.clone(), run.clone());
         produced(waiting, |sender| async move {
-            read_range(&batches, &run, range, &sender).await.with_context(|| batches.source().range_name(range))?;
-            run.progress.set_position(run.progress.position().0 + batches.source().extent(range).bytes, total);
+            read_range(&*reader, &run, range, &sender).await.with_context(|| reader.source().range_name(range))?;
+            run.progress.set_position(run.progress.position().0 + reader.source().extent(range).bytes, total);
             Ok(())
         })
     };
@@ -44,20 +79,14 @@ pub(super) fn rows(batches: &Batches, run: &Run) -> BoxStream<'static, Result<It
 }
 
 /// An attempt after a failure leaves out the rows that have been sent.
-async fn read_range(batches: &Batches, run: &Run, range: u64, sender: &mpsc::Sender<Item>) -> Result<()> {
+async fn read_range<R: Reader>(reader: &R, run: &Run, range: u64, sender: &mpsc::Sender<R::Piece>) -> Result<()> {
     let sent = AtomicUsize::new(0);
     let attempt = |_| async {
-        let (mut stream, mut repeated) = (batches.read(range, Order::InTurn).await?, sent.load(Relaxed));
-        while let Some(Rows { mut batch, mut numbers }) = stream.try_next().await? {
-            let skipped = repeated.min(batch.rows);
-            repeated -= skipped;
-            if skipped > 0 {
-                batch = batch.gather(&(skipped as u32..batch.rows as u32).collect::<Vec<_>>());
-                numbers.drain(..skipped);
-            }
-            if batch.rows > 0 {
-                sent.fetch_add(batch.rows, Relaxed);
-                sender.send((range, Rows { batch, numbers })).await.map_err(Error::failed)?;
+        let mut pieces = reader.pieces(range, sent.load(Relaxed)).await?;
+        while let Some((rows, piece)) = pieces.try_next().await? {
+            if rows > 0 {
+                sent.fetch_add(rows, Relaxed);
+                sender.send(piece).await.map_err(Error::failed)?;
             }
         }
         Ok(())

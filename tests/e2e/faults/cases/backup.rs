@@ -5,12 +5,18 @@ use crate::faults::proxy::Fault;
 use crate::faults::world::{Contents, OUTPUT, SOURCE, World, contents};
 use crate::support::Scratch;
 
-const NODE_KEY: &str = "p/home/source";
+pub const NODE_KEY: &str = "p/home/source";
 
 fn export_keys(proxy: &str, store: &str, shape: Shape) -> String {
     let parts = if matches!(shape, Shape::LargeFile) { "\"16MiB\"" } else { "2500" };
     let store = format!("s3={{endpoint={store:?}; piece_size_mib=5}}; range_size={parts}");
     format!("type=s3_export; proxy={proxy:?}; input_paths=[{SOURCE:?}]; output_url=\"s3://bucket/p\"; {store}")
+}
+
+pub fn restore_keys(world: &World) -> String {
+    let (west, store) = (world.to_west.url(), world.to_store.url());
+    let paths = format!("input_url=\"s3://bucket/{NODE_KEY}\"; output_path={OUTPUT:?}");
+    format!("type=s3_restore; proxy={west:?}; s3={{endpoint={store:?}}}; {paths}")
 }
 
 #[derive(Debug)]
@@ -62,9 +68,7 @@ impl Case for Restore {
     }
 
     fn spec(&self, world: &World) -> String {
-        let (west, store) = (world.to_west.url(), world.to_store.url());
-        let paths = format!("input_url=\"s3://bucket/{NODE_KEY}\"; output_path={OUTPUT:?}");
-        format!("type=s3_restore; proxy={west:?}; s3={{endpoint={store:?}}}; {paths}")
+        restore_keys(world)
     }
 
     fn damage(&self, position: usize) -> Fault {

@@ -1,11 +1,10 @@
 use ytferry_model::yson;
 
+use super::backup::{NODE_KEY, restore_keys};
 use super::{Case, Shape};
 use crate::faults::proxy::Fault;
-use crate::faults::world::{Contents, OUTPUT, SOURCE, World, contents, table};
+use crate::faults::world::{Contents, SOURCE, World, contents, table};
 use crate::support::Scratch;
-
-const DIRECTORY: &str = "p/home/source";
 
 fn export_keys(proxy: &str, store: &str) -> String {
     let files =
@@ -30,7 +29,7 @@ impl Case for ExportFiles {
     /// What a reader gets who follows the manifest.
     fn destination(&self, world: &World) -> Contents {
         let objects = world.store.objects();
-        let object = |name: &str| &objects[&format!("{DIRECTORY}/{name}")];
+        let object = |name: &str| &objects[&format!("{NODE_KEY}/{name}")];
         let manifest: serde_json::Value = serde_json::from_slice(object("_manifest.json")).unwrap();
         let files = manifest["files"].as_array().unwrap().iter().map(|file| object(file["name"].as_str().unwrap()));
         table(files.flat_map(|bytes| yson::parse_list_fragment(bytes).unwrap()).collect())
@@ -52,9 +51,7 @@ impl Case for RestoreFiles {
     }
 
     fn spec(&self, world: &World) -> String {
-        let (west, store) = (world.to_west.url(), world.to_store.url());
-        let paths = format!("input_url=\"s3://bucket/{DIRECTORY}\"; output_path={OUTPUT:?}");
-        format!("type=s3_restore; proxy={west:?}; s3={{endpoint={store:?}}}; {paths}")
+        restore_keys(world)
     }
 
     fn damage(&self, position: usize) -> Fault {
