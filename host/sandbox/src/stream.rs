@@ -4,6 +4,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::Store;
 use wasmtime::component::ResourceAny;
 use ytferry_model::batch::{Fault, Part, Result};
@@ -11,21 +12,20 @@ use ytferry_model::batch::{Fault, Part, Result};
 use crate::instance::{Instance, State};
 use crate::runtime::codec_world::exports::ytferry::plugin::formats::Guest;
 
-/// What the waiting instances of one codec may hold together.
-const SPARE_BYTES: u64 = 64 << 20;
+/// What the waiting instances of all codecs may hold together. Each table of a tree has codecs of its own.
+static SPARE_BYTES: Semaphore = Semaphore::const_new(64 << 20);
 
 #[derive(Clone, Default)]
-pub(crate) struct Spares(Arc<Mutex<Vec<(Instance, Guest)>>>);
+pub(crate) struct Spares(Arc<Mutex<Vec<(Instance, Guest, SemaphorePermit<'static>)>>>);
 
 impl Spares {
     pub fn take(&self) -> Option<(Instance, Guest)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().map(|(instance, guest, _)| (instance, guest))
     }
 
     fn keep(&self, instance: Instance, guest: Guest) {
-        let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if spares.iter().map(|(spare, _)| spare.memory_used()).sum::<u64>() + instance.memory_used() <= SPARE_BYTES {
-            spares.push((instance, guest));
+        if let Ok(room) = SPARE_BYTES.try_acquire_many(instance.memory_used().try_into().unwrap_or(u32::MAX)) {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).push((instance, guest, room));
         }
     }
 }

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use tokio::sync::mpsc::Sender;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 use ytferry_model::batch::{BATCH_BYTES, Decoded, Decoder, Fault, Part};
 use ytferry_model::yson::Node;
 
 use super::encode::Message;
-use super::handover::{Handover, LARGE_ROW_BYTES, closed};
+use super::handover::{Handover, closed};
+use super::large_rows::{LARGE_ROW_BYTES, Turns};
 use super::rejects::{Content, REJECTED_ROWS, Rejects, record};
 use super::source::{Input, Inputs, Order, Table, Tally};
 use super::{BadRow, Chain, Failure, Outlet, Rows, Step, Venue};
@@ -26,9 +26,6 @@ const LINGER: Duration = Duration::from_millis(200);
 /// About how much of the bad rows is held before they are logged.
 const REJECT_BUFFER_BYTES: usize = 1 << 20;
 
-/// Of the ranges that meet a large row, one goes on at a time.
-static LARGE_ROWS: Semaphore = Semaphore::const_new(1);
-
 /// How much of a file is decoded again to number a bad row.
 const MOST_RECOUNTED_BYTES: u64 = 1 << 30;
 
@@ -43,7 +40,7 @@ pub(super) struct Reading<'a> {
     order: Order,
     /// How much the decoder has been pushed since its last batch.
     undecoded: usize,
-    turn_for_large_rows: Option<SemaphorePermit<'static>>,
+    turns: Turns,
     /// Rows decoded so far, bad ones included.
     rows: u64,
     /// The member of a bundle that is being read, and the rows before it.
@@ -72,7 +69,7 @@ impl<'a> Reading<'a> {
             debt: Debt::default(),
             order: Order::InTurn,
             undecoded: 0,
-            turn_for_large_rows: None,
+            turns: Turns::default(),
             rows: 0,
             member: None,
             expected: None,
@@ -242,9 +239,7 @@ impl<'a> Reading<'a> {
         }
         let mut push = |bytes: Vec<u8>| {
             self.undecoded += bytes.len();
-            if self.undecoded > LARGE_ROW_BYTES && self.order == Order::Any && self.turn_for_large_rows.is_none() {
-                self.turn_for_large_rows = self.wait(LARGE_ROWS.acquire())?.ok();
-            }
+            self.wait_for_room(self.undecoded)?;
             self.table.timed("decode", || decoder.push(bytes)).map_err(|fault| self.blame_decoder(fault))?;
             self.drain(decoder, chain)
         };
@@ -252,6 +247,13 @@ impl<'a> Reading<'a> {
             bytes if bytes.len() <= 2 * BATCH_BYTES => push(bytes),
             huge_frame => huge_frame.chunks(PUSH_BYTES).try_for_each(|piece| push(piece.to_vec())),
         }
+    }
+
+    fn wait_for_room(&mut self, row_bytes: usize) -> Result<()> {
+        if row_bytes <= LARGE_ROW_BYTES || self.order == Order::InTurn {
+            return Ok(());
+        }
+        blocking::wait(self.abandoned.run_until_cancelled(self.turns.make_room(row_bytes))).ok_or_else(closed)
     }
 
     fn blame_decoder(&self, fault: Fault) -> Failure {
@@ -262,6 +264,8 @@ impl<'a> Reading<'a> {
         let table = self.table;
         while let Some(decoded) = table.timed("decode", || decoder.next_batch()).map_err(|f| self.blame_decoder(f))? {
             self.undecoded = 0;
+            // A decoder that reads at offsets is pushed nothing.
+            self.wait_for_room(decoded.batch.byte_size())?;
             if let Some(due) = self.debt.settle() {
                 self.wait(async { tokio::time::sleep_until(due).await })?;
             }

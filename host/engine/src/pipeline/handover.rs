@@ -5,11 +5,9 @@ use ytferry_model::batch::BATCH_BYTES;
 
 use super::Rows;
 use super::encode::Message;
+use super::large_rows::LARGE_ROW_BYTES;
 use crate::{Error, Result, blocking};
 
-/// A stream holds several copies of its largest row, which the memory budget knows nothing of. So while a row longer
-/// than this is on its way, the next one is not begun.
-pub(super) const LARGE_ROW_BYTES: usize = 16 << 20;
 /// Copying a batch that is smaller than this costs less than a trip through the later stages.
 const SMALL_BATCH_BYTES: usize = 16 << 10;
 
@@ -32,6 +30,7 @@ impl<'a> Handover<'a> {
         self.flush()?;
         self.send(Message::Rows(rows.into()))?;
         if bytes > LARGE_ROW_BYTES {
+            // The next row is not begun until this one has left.
             self.send(Message::Pause)?;
             blocking::wait(self.output.reserve()).map_err(|_| closed())?;
         }
@@ -43,8 +42,10 @@ impl<'a> Handover<'a> {
         self.send(Message::End)
     }
 
-    fn gather(&mut self, rows: Rows) -> Result<()> {
+    fn gather(&mut self, mut rows: Rows) -> Result<()> {
         let Some(gathered) = &mut self.gathered else {
+            // A plugin may leave the bits past the last row clear, which would make nulls of the rows that join.
+            rows.batch.columns.iter_mut().for_each(|column| column.validity.truncate(rows.batch.rows));
             self.gathered = Some(rows);
             return Ok(());
         };

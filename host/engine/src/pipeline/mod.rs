@@ -9,6 +9,7 @@ mod decode;
 mod encode;
 mod failure;
 mod handover;
+mod large_rows;
 mod layout;
 mod rejects;
 mod source;

@@ -113,7 +113,7 @@ impl Job {
     }
 
     /// Reads the given ranges in turn, and checks the counts that they report.
-    pub fn read(self, source: Ranges, ranges: &[u64]) -> Result<Vec<Node>> {
+    pub fn read(self, source: impl Source + 'static, ranges: &[u64]) -> Result<Vec<Node>> {
         let source = self.0.wrap(Arc::new(source), Arc::default());
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let mut all = Vec::new();
