@@ -24,7 +24,7 @@ pub use attributes::NodeAttributes;
 pub use cut::Freezing;
 pub use destination::{Claim, Destination};
 pub use load_mark::{LOAD_ATTRIBUTE, LoadMark};
-pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, children};
+pub use node::{NodeInfo, NodeKind, STORAGE_ATTRIBUTES, TableSchema, child_count, children};
 pub use part::StagedPart;
 pub use selection::Selection;
 pub use sink::{Published, empty_source, link_rows, write_node};

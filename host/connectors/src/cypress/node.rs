@@ -253,6 +253,11 @@ pub async fn children(client: &Client, directory: &Path, keys: &[&str]) -> Resul
     Ok(listing.into_iter().filter(|(name, _)| !staging::is_staging(name)).map(describe).collect())
 }
 
+/// How many children a node has, from a listing of its parent that asked for `count`.
+pub fn child_count(listed: &Map) -> usize {
+    listed.get("count").and_then(Node::as_u64).unwrap_or(0) as usize
+}
+
 pub(super) async fn explain_missing(client: &Client, path: &Path) -> Error {
     let missing = Error::failed(format!("{path} does not exist on {}", client.name()));
     let Some((parent, name)) = path.split_last() else { return missing };

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use ytferry_archive::names::encode_path;
 use ytferry_archive::sha256;
 use ytferry_archive::store::{Condition, Location, StoreUrl};
-use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, Selection, children};
+use ytferry_connectors::cypress::{NodeInfo, NodeKind, NodeSource, Selection, child_count, children};
 use ytferry_connectors::dynamic::TabletSettings;
 use ytferry_connectors::files::{FileSink, Manifest};
 use ytferry_engine::tree::{self, Visited, Visitor};
@@ -48,6 +48,8 @@ struct Entry {
     depth: usize,
     kind: NodeKind,
     selection: Selection,
+    /// As its parent's listing counted them.
+    children: usize,
 }
 
 pub async fn run(job: &Job, spec: &FilesExportSpec) -> Result<()> {
@@ -61,7 +63,7 @@ pub async fn run(job: &Job, spec: &FilesExportSpec) -> Result<()> {
     for input in &spec.input_paths.0 {
         let (path, selection) = (input.path.clone(), input.selection.clone());
         let (kind, depth) = (NodeInfo::require(&client, &path).await?.kind, spec::names(&path)?.len());
-        roots.push(Entry { path, depth, kind, selection });
+        roots.push(Entry { path, depth, kind, selection, children: 0 });
     }
     let exporter = Exporter { job: job.clone(), spec: spec.clone(), client, prefix, rows, format };
     tree::walk(&job.run, Arc::new(exporter), roots).await
@@ -79,6 +81,10 @@ impl Visitor for Exporter {
         entry.kind == NodeKind::Directory
     }
 
+    fn expected_children(&self, entry: &Entry) -> usize {
+        entry.children
+    }
+
     async fn visit(&self, entry: &Entry) -> Result<Visited<Entry>> {
         let names = spec::names(&entry.path)?;
         let relative = reader::joined(&names[entry.depth..]);
@@ -91,13 +97,15 @@ impl Visitor for Exporter {
                 self.export(entry, name, self.prefix.join(&encode_path(&names))).await
             }
             NodeKind::Directory if entry.selection.is_whole() => {
-                let child = |(name, kind, _)| Entry {
+                let child = |(name, kind, attributes)| Entry {
                     path: entry.path.child(&name),
                     depth: entry.depth,
                     kind,
                     selection: Selection::default(),
+                    children: child_count(&attributes),
                 };
-                Ok(Visited::Children(children(&self.client, &entry.path, &[]).await?.into_iter().map(child).collect()))
+                let listing = children(&self.client, &entry.path, &["count"]).await?;
+                Ok(Visited::Children(listing.into_iter().map(child).collect()))
             }
             NodeKind::Directory => Err(Error::spec("a directory has no rows or columns to select")),
             other => Err(Error::failed(format!("it is a {other}, and `layout = files` holds only tables"))

@@ -1,11 +1,11 @@
 //! The relay and transcode routes, node by node.
 
 use async_trait::async_trait;
-use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, Snapshot, children};
+use ytferry_connectors::cypress::{Destination, NodeAttributes, NodeInfo, NodeKind, Snapshot, child_count, children};
 use ytferry_engine::tree::{Visited, Visitor};
 use ytferry_engine::{Error, Result, Route};
 use ytferry_model::ypath::Path;
-use ytferry_model::yson::{Map, Node};
+use ytferry_model::yson::Map;
 use ytferry_yt::Client;
 
 use super::CopySpec;
@@ -137,7 +137,7 @@ impl Copier {
                 entry.relative.as_ref().map_or_else(|| name.to_string(), |parent| format!("{parent}/{name}"));
             let from = entry.from.child(&name);
             if !self.job.excludes(&self.spec.exclude, &relative, from.as_str()) {
-                let children = attributes.get("count").and_then(Node::as_u64).unwrap_or(0) as usize;
+                let children = child_count(&attributes);
                 entries.push(Entry { from, to: entry.to.child(&name), relative: Some(relative), kind, children });
             }
         }
@@ -146,9 +146,9 @@ impl Copier {
 
     /// A document, or a node that is one scalar.
     async fn copy_value(&self, entry: &Entry) -> Outcome {
-        let reading = self.source.start_transaction(&format!("read {}", entry.from)).await?;
-        let (snapshot, output) =
-            tokio::try_join!(Snapshot::take(reading.into(), &entry.from), self.inspect_output(entry))?;
+        let title = format!("read {}", entry.from);
+        let (reading, output) = tokio::try_join!(self.source.start_transaction(&title), self.inspect_output(entry))?;
+        let snapshot = Snapshot::take(reading.into(), &entry.from).await?;
         let value = snapshot.node.value(&snapshot.transaction).await?;
         let attributes = self.attributes(&snapshot.transaction, &snapshot.node).await?;
         if let Some(existing) = self.unchanged_but_for_content(&output, &attributes).await?

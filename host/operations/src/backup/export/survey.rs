@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use futures::{StreamExt, stream};
+use tokio::sync::Semaphore;
 use ytferry_archive::names;
-use ytferry_connectors::cypress::{NodeInfo, NodeKind, children};
+use ytferry_connectors::cypress::{NodeInfo, NodeKind, child_count, children};
 use ytferry_engine::{Error, Result};
 use ytferry_model::BString;
 use ytferry_model::ypath::Path;
@@ -14,8 +15,10 @@ use ytferry_model::yson::{Map, Node};
 use super::Export;
 use crate::backup::reader::{below, joined};
 
-const LISTED: &[&str] = &["id", "content_revision", "attribute_revision", "dynamic"];
+const LISTED: &[&str] = &["id", "content_revision", "attribute_revision", "dynamic", "count"];
 const DIRECTORIES_AT_ONCE: usize = 32;
+/// A node takes ten times the memory in a reply that it takes here, so large directories are listed one at a time.
+const CHILDREN_AT_ONCE: u32 = 10_000;
 
 /// Which input, and the node's key below it.
 pub type Place = (usize, String);
@@ -58,6 +61,8 @@ pub struct Listed {
     name: BString,
     /// In the order of their names.
     children: Range<usize>,
+    /// As its parent's listing counted them.
+    expected_children: u32,
     /// `None` for a node among the failures.
     pub state: Option<State>,
     /// Whether the archive holds this state already.
@@ -78,12 +83,12 @@ impl Survey {
         let mut survey = Self { inputs: export.spec.inputs().cloned().collect(), ..Self::default() };
         for path in export.spec.inputs() {
             match NodeInfo::require(&export.client, path).await {
-                Ok(node) => survey.push(None, BString::default(), Some(State::new(node.kind, &node.attributes))),
+                Ok(node) => survey.push(None, BString::default(), Some(State::new(node.kind, &node.attributes)), 0),
                 // With nothing else to export, the archive is not even opened for writing.
                 Err(error) if survey.inputs.len() == 1 => return Err(error),
                 Err(error) => {
                     survey.failures.insert(survey.nodes.len(), error);
-                    survey.push(None, BString::default(), None);
+                    survey.push(None, BString::default(), None, 0);
                 }
             }
         }
@@ -91,12 +96,16 @@ impl Survey {
         while !level.is_empty() {
             let address = |index: usize| {
                 let directory = survey.nodes[index].state.as_ref().filter(|state| state.kind == NodeKind::Directory);
-                Some((index, Path::object(&directory?.id)))
+                Some((index, Path::object(&directory?.id), survey.nodes[index].expected_children))
             };
             let directories: Vec<_> = level.clone().filter_map(address).collect();
-            let list = |(index, path)| async move { (index, children(&export.client, &path, LISTED).await) };
+            let room = &Semaphore::new(CHILDREN_AT_ONCE as usize);
+            let list = |(index, path, expected)| async move {
+                let share = room.acquire_many(CHILDREN_AT_ONCE.min(expected)).await;
+                (index, children(&export.client, &path, LISTED).await, share)
+            };
             let mut listings = stream::iter(directories).map(list).buffered(DIRECTORIES_AT_ONCE);
-            while let Some((index, listing)) = listings.next().await {
+            while let Some((index, listing, _share)) = listings.next().await {
                 match listing {
                     Ok(listing) => survey.add_children(export, index, listing),
                     Err(error) => {
@@ -110,8 +119,8 @@ impl Survey {
         Ok(survey)
     }
 
-    fn push(&mut self, parent: Option<usize>, name: BString, state: Option<State>) {
-        self.nodes.push(Listed { parent, name, children: 0..0, state, is_current: false });
+    fn push(&mut self, parent: Option<usize>, name: BString, state: Option<State>, expected_children: u32) {
+        self.nodes.push(Listed { parent, name, children: 0..0, expected_children, state, is_current: false });
     }
 
     fn add_children(&mut self, export: &Export, parent: usize, listing: Vec<(BString, NodeKind, Map)>) {
@@ -121,7 +130,7 @@ impl Survey {
             if export.spec.exclude.matches(&relative, path.child(&name).as_str()) {
                 self.excluded.insert((parent, name));
             } else {
-                self.push(Some(parent), name, Some(State::new(kind, &attributes)));
+                self.push(Some(parent), name, Some(State::new(kind, &attributes)), child_count(&attributes) as u32);
             }
         }
         self.nodes[parent].children = start..self.nodes.len();
