@@ -5,6 +5,7 @@
 mod cases;
 mod full_disk;
 mod message;
+mod overtaking;
 mod proxy;
 mod read;
 mod saboteur;

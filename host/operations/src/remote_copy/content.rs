@@ -13,7 +13,7 @@ use ytferry_model::batch::Format;
 use ytferry_model::map;
 use ytferry_model::schema::Schema;
 use ytferry_model::yson::{self, Node};
-use ytferry_yt::ZstdSupport;
+use ytferry_yt::{Transaction, ZstdSupport};
 
 use super::copier::{Copier, Entry, Outcome};
 use crate::PlannedWrite;
@@ -56,16 +56,19 @@ fn joined(inputs: Vec<Input>) -> Arc<dyn Source> {
 
 impl Copier {
     pub async fn copy_content(&self, entry: &Entry) -> Outcome {
-        let (output, mut inputs) = if self.is_tree() || self.spec.allow_freeze {
-            let output = self.inspect_output(entry).await?;
+        let title = format!("read {}", entry.from);
+        let (inspect, start) = (self.inspect_output(entry), self.source.start_transaction(&title));
+        let (output, reading) = if self.is_tree() {
+            let output = inspect.await?;
             if self.is_unchanged(entry, &output).await? {
                 return Ok(Visited::Unchanged);
             }
-            (output, self.open_inputs(entry).await?)
+            (output, start.await?)
         } else {
-            // Opening disturbs nobody here, so it need not wait to see whether the output is refused.
-            tokio::try_join!(biased; self.inspect_output(entry), self.open_inputs(entry))?
+            tokio::try_join!(biased; inspect, start)?
         };
+        // The snapshot comes after the look at the output, so the claim notices a run that had a newer one.
+        let mut inputs = self.open_inputs(entry, reading).await?;
         let stamp = self.stamp(inputs[0].node(), inputs[0].plan.as_ref())?;
         let tablets = self.tablets(entry, &inputs).await?;
         let inference = if tablets.is_some() { Inference::FromInput } else { self.inference() };
@@ -107,7 +110,7 @@ impl Copier {
 
     /// Needs no snapshot, so that a rerun over a large tree puts no mutations on the source's master.
     async fn is_unchanged(&self, entry: &Entry, output: &Destination) -> Result<bool> {
-        let Some(copy) = output.existing.as_ref().filter(|_| self.is_tree() && self.spec.skips_unchanged()) else {
+        let Some(copy) = output.existing.as_ref().filter(|_| self.spec.skips_unchanged()) else {
             return Ok(false);
         };
         let node = NodeInfo::require(&self.source, &entry.from).await?;
@@ -133,10 +136,10 @@ impl Copier {
     }
 
     /// There is at least one.
-    async fn open_inputs(&self, entry: &Entry) -> Result<Vec<Input>> {
+    async fn open_inputs(&self, entry: &Entry, reading: Transaction) -> Result<Vec<Input>> {
         let whole = [InputPath { path: entry.from.clone(), selection: Default::default() }];
         let paths = if self.is_tree() { &whole[..] } else { self.spec.inputs() };
-        let reading = &Arc::new(self.source.start_transaction(&format!("read {}", entry.from)).await?);
+        let reading = &Arc::new(reading);
         let inputs = paths.iter().map(|InputPath { path, selection }| async move {
             let snapshot = self.job.snapshot(reading.clone(), path, self.spec.allow_freeze).await?;
             if snapshot.node.kind != entry.kind {

@@ -1,5 +1,7 @@
 //! The native route: the destination's own RemoteCopy operation, inside a transaction that is checked before its commit.
 
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use ytferry_connectors::cypress::{Claim, Destination, NodeAttributes, NodeInfo, Snapshot, State, fingerprint};
 use ytferry_engine::{Context, Error, Result};
 use ytferry_model::ypath::RichPath;
@@ -20,12 +22,15 @@ pub async fn copy(job: &Job, spec: &CopySpec, source: Option<&Client>, destinati
 
 async fn attempt(job: &Job, spec: &CopySpec, source: Option<&Client>, destination: &Client) -> Result<()> {
     let (input, append, progress) = (&spec.inputs()[0].path, spec.output_table_path.append, &job.run.progress);
-    let snapshot = async {
-        let Some(source) = source else { return Ok(None) };
-        Snapshot::take(source.start_transaction(&format!("read {input}")).await?.into(), input).await.map(Some)
-    };
+    let title = format!("read {input}");
+    let reading = OptionFuture::from(source.map(|source| source.start_transaction(&title))).map(Option::transpose);
     let output = Destination::inspect_ahead_of(destination, &spec.output_table_path.path, !job.dry_run);
-    let (snapshot, output) = tokio::try_join!(biased; snapshot, output)?;
+    let (reading, output) = tokio::try_join!(biased; reading, output)?;
+    // The snapshot comes after the look at the output, so the claim notices a run that had a newer one.
+    let snapshot = match reading {
+        Some(reading) => Some(Snapshot::take(reading.into(), input).await?),
+        None => None,
+    };
     // RemoteCopy takes dynamic tables on its own terms, and they have no count to check.
     let known = snapshot.as_ref().map(|snapshot| &snapshot.node).filter(|node| !node.is_dynamic());
     known.map_or(Ok(()), |node| output.check_kind(&node.kind))?;
