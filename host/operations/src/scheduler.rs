@@ -21,9 +21,9 @@ const POOL_RULE: &str = "must have small enough specified resource limits";
 /// Dropping the future aborts the operation.
 pub async fn run(client: &Client, kind: &str, spec: Map, progress: &Progress, bytes: Option<u64>) -> Result<()> {
     let pool = spec.get("pool").and_then(Node::as_str).map(str::to_owned);
-    let id = client.start_operation(kind, spec).await.map_err(|error| explain(error, pool.as_deref()))?;
+    let start = cleanup::open_guarded(AbortOnDrop::start(client.clone(), kind.to_owned(), spec));
+    let (id, mut running) = start.await.map_err(|error| explain(error, pool.as_deref()))?;
     tracing::info!("started the {kind} operation {id} on {}", client.name());
-    let mut running = AbortOnDrop { client: client.clone(), id: Some(id.clone()) };
 
     let (mut pause, mut logged) = (FIRST_POLL, Instant::now());
     let operation = loop {
@@ -121,12 +121,20 @@ struct AbortOnDrop {
     id: Option<String>,
 }
 
+impl AbortOnDrop {
+    async fn start(client: Client, kind: String, spec: Map) -> Result<(String, Self)> {
+        let id = client.start_operation(&kind, spec).await?;
+        Ok((id.clone(), Self { client, id: Some(id) }))
+    }
+}
+
 impl Drop for AbortOnDrop {
     fn drop(&mut self) {
         let (client, Some(id)) = (self.client.clone(), self.id.take()) else { return };
         cleanup::spawn(async move {
             if let Err(error) = client.abort_operation(&id, "ytferry was stopped").await {
-                tracing::warn!("the operation {id} could not be aborted, and ends with its transaction: {error}");
+                let fate = if client.transaction_id().is_some() { "ends with its transaction" } else { "goes on" };
+                tracing::warn!("the operation {id} could not be aborted, and {fate}: {error}");
             }
         });
     }

@@ -50,7 +50,7 @@ pub(crate) async fn call(cluster: &Arc<Cluster>, command: Command) -> Result<Nod
 
 async fn run_lane(cluster: Arc<Cluster>) {
     while let Some(calls) = cluster.queue.take_batch() {
-        settle(&cluster.connection, calls).await;
+        settle(&cluster, calls).await;
     }
 }
 
@@ -75,8 +75,8 @@ impl Queue {
 ///
 /// The proxy derives a part's mutation id from the batch's id and the part's place. So a repeat keeps both, and a
 /// part that has its answer, or that nobody waits for, leaves a harmless query in its place.
-async fn settle(connection: &Connection, calls: Vec<Option<Call>>) {
-    let (id, calls) = (&MutationId::random(), &Mutex::new(calls));
+async fn settle(cluster: &Cluster, calls: Vec<Option<Call>>) {
+    let (connection, id, calls) = (&cluster.connection, &MutationId::random(), &Mutex::new(calls));
     let attempt = |attempt| async move {
         let commands: Vec<_> = lock(calls)
             .iter()
@@ -87,7 +87,7 @@ async fn settle(connection: &Connection, calls: Vec<Option<Call>>) {
         }
         let filler = || Command::query("exists", map! { "path" => "/" });
         let commands = commands.into_iter().map(|command| command.unwrap_or_else(filler)).collect();
-        let answers = send(connection, commands, id, attempt).await?;
+        let answers = cluster.if_reachable(send(connection, commands, id, attempt)).await?;
         let mut outcome = Ok(());
         for (place, answer) in lock(calls).iter_mut().zip(answers) {
             match answer {
@@ -112,7 +112,7 @@ pub(crate) async fn send(
     attempt: u32,
 ) -> Result<Vec<Result<Node>>> {
     let commands = match <[Command; 1]>::try_from(commands) {
-        Ok([command]) => return Ok(vec![connection.call(&command.replayable(id, attempt)).await]),
+        Ok([command]) => return Ok(vec![Ok(connection.call(&command.replayable(id, attempt)).await?)]),
         Err(several) => several,
     };
     let count = commands.len();

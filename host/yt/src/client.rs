@@ -1,9 +1,9 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures::TryFutureExt;
 use tokio::sync::OnceCell;
 use ytferry_engine::{Error, Result, Retry};
 use ytferry_model::yson::Node;
@@ -71,6 +71,32 @@ pub(crate) struct Cluster {
     pub zstd_probe: tokio::sync::Mutex<()>,
     pub user: OnceCell<String>,
     greeting: OnceCell<Result<()>>,
+    /// Then the address is right, whatever becomes of a greeting.
+    has_answered: AtomicBool,
+}
+
+impl Cluster {
+    /// Makes `attempt` while the proxy is greeted. A failed greeting takes the place of its error, and is not retried.
+    pub async fn if_reachable<T>(&self, attempt: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::select! {
+            biased;
+            Err(unreachable) = self.greet() => return Err(unreachable),
+            outcome = attempt => outcome,
+        };
+        match &outcome {
+            Err(error) if error.codes.is_empty() => self.greet().await?,
+            _ => self.has_answered.store(true, Relaxed),
+        }
+        outcome
+    }
+
+    async fn greet(&self) -> Result<()> {
+        if self.has_answered.load(Relaxed) {
+            return Ok(());
+        }
+        let greeting = self.greeting.get_or_init(|| self.connection.greet()).await;
+        if self.has_answered.load(Relaxed) { Ok(()) } else { greeting.clone() }
+    }
 }
 
 impl Client {
@@ -85,6 +111,7 @@ impl Client {
             zstd_probe: ().into(),
             user: OnceCell::new(),
             greeting: OnceCell::new(),
+            has_answered: false.into(),
         };
         Ok(Self { cluster: Arc::new(cluster), transaction: None, pinned: None })
     }
@@ -127,8 +154,10 @@ impl Client {
     /// Runs any light command, with retries, and gives its whole answer.
     pub async fn call(&self, command: Command) -> Result<Node> {
         let title = command.title();
-        let answer = batch::call(&self.cluster, self.scoped(command)).map_err(|error| self.blame(&title, error));
-        self.if_reachable(answer).await
+        match batch::call(&self.cluster, self.scoped(command)).await {
+            Err(error) => self.reach().await.and(Err(self.blame(&title, error))),
+            answer => answer,
+        }
     }
 
     /// [`Client::call`] for an answer that comes wrapped under `key`.
@@ -151,26 +180,11 @@ impl Client {
 
     /// Checks that the proxy answers, which needs no token.
     pub async fn reach(&self) -> Result<()> {
-        self.connection().await.map(drop)
-    }
-
-    /// Does `work` while the proxy is greeted. A failed greeting cuts its retries short, and explains its error.
-    pub(crate) async fn if_reachable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let outcome = tokio::select! {
-            biased;
-            Err(unreachable) = self.reach() => return Err(unreachable),
-            outcome = work => outcome,
-        };
-        match outcome {
-            Ok(_) => drop(self.cluster.greeting.set(Ok(()))),
-            Err(_) => self.reach().await?,
-        }
-        outcome
+        self.cluster.greet().await
     }
 
     pub(crate) async fn connection(&self) -> Result<&Connection> {
-        let connection = &self.cluster.connection;
-        self.cluster.greeting.get_or_init(|| connection.greet()).await.clone().map(|()| connection)
+        self.cluster.greet().await.map(|()| &self.cluster.connection)
     }
 
     pub(crate) fn scoped(&self, mut command: Command) -> Command {

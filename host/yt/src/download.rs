@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderName, StatusCode};
 use http_body_util::BodyExt;
@@ -55,8 +55,10 @@ impl Client {
             let response = connection.check(response).await?;
             Ok(if is_zstd(&response) { ZstdSupport::Works } else { self.zstd_refusal("it answers uncompressed") })
         };
-        let probe = self.options().retry.run(probe).map_err(|error| error.context(self.name()));
-        let support = self.if_reachable(probe).await?;
+        let support = match self.options().retry.run(|attempt| self.cluster.if_reachable(probe(attempt))).await {
+            Err(error) => return self.reach().await.and(Err(error.context(self.name()))),
+            Ok(support) => support,
+        };
         self.remember_zstd(support.clone());
         Ok(support)
     }

@@ -89,10 +89,13 @@ impl Client {
             "atomicity" => atomicity.name(),
             "timeout" => TABLET_TRANSACTION_TIMEOUT_MS,
         };
-        let answer = client.call_pinned("start_transaction", parameters).await?;
-        let id = answer.get("transaction_id").and_then(Node::as_str);
-        let id = id.ok_or_else(|| self.unexpected("start_transaction", "transaction_id"))?;
-        Ok(TabletTransaction { client: client.inside_transaction(id), ended: false })
+        cleanup::open_guarded(async move {
+            let answer = client.call_pinned("start_transaction", parameters).await?;
+            let id = answer.get("transaction_id").and_then(Node::as_str);
+            let id = id.ok_or_else(|| client.unexpected("start_transaction", "transaction_id"))?;
+            Ok(TabletTransaction { client: client.inside_transaction(id), ended: false })
+        })
+        .await
     }
 
     /// Whether requests to one data proxy reach one process, in which a tablet transaction lives. A balancer in

@@ -197,7 +197,7 @@ impl Sequencer<'_> {
         self.land(clashing).await?;
 
         let (slot, writer) = (self.writer.pace().slot().await?, self.writer.clone());
-        let task = tokio::spawn(async move { writer.send(Change::Upsert, blocks, slot).await });
+        let task = tokio::spawn(cleanup::track(async move { writer.send(Change::Upsert, blocks, slot).await }));
         self.flights.push_back(Flight::Request(keys, AbortOnDropHandle::new(task)));
         Ok(())
     }
