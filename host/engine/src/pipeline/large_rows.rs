@@ -1,4 +1,4 @@
-//! A stream holds about eight copies of its largest row, which the memory budget knows nothing of. So the ranges that
+//! A stream holds about ten copies of its largest row, which the memory budget knows nothing of. So the ranges that
 //! meet large rows take turns.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
