@@ -146,9 +146,6 @@ impl DynamicTable {
     }
 
     async fn apply(&self, migration: &Migration) -> Result<Self> {
-        if migration.is_empty() {
-            return self.mount().await.map(|()| self.clone());
-        }
         let (client, address) = (&self.client, &self.address);
         let unmounts =
             !migration.steps.is_empty() || WHILE_UNMOUNTED.iter().any(|key| migration.settings.contains_key(key));
@@ -166,6 +163,7 @@ impl DynamicTable {
             client.remount_table(address).await?;
         }
         let altered = (!migration.steps.is_empty()).then(std::time::Instant::now).or(self.altered);
+        // Even after no change: upserts by a schema that is out of date would erase a column added since the plan.
         Ok(Self { altered, ..Self::open(client, address).await? })
     }
 }
