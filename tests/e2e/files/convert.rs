@@ -1,9 +1,9 @@
 use std::fs::File;
 use std::process::Stdio;
 
-use super::{PEOPLE, PEOPLE_AS_JSON};
 use ytferry_model::yson::{self, Format, Kind, Writer};
 
+use super::{PEOPLE, PEOPLE_AS_JSON};
 use crate::support::{Cluster, S3, Scratch};
 
 fn with_people() -> Scratch {
